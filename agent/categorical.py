@@ -1,0 +1,140 @@
+"""The paper's model, for symbols 0..N-1 under a flat Dirichlet prior, and its two baselines."""
+
+import numpy as np
+from scipy.special import gammaln, xlogy
+
+from agent.model import Model
+from protocol.arrays import Array, Floats, Ints
+
+_STIRLING_FROM = 100.0
+
+
+class Categorical(Model):
+    """Statistics are symbol counts, and lm(n) = lnB(n + 1) - lnB(1)."""
+
+    def __init__(self, symbols: int) -> None:
+        self.symbols = symbols
+
+    def statistics(self, readings: Array) -> Floats:
+        return self.totals(readings, np.arange(len(readings)))
+
+    def totals(self, readings: Array, starts: Ints) -> Floats:
+        cells = np.repeat(
+            np.arange(len(starts)) * self.symbols, np.diff(starts, append=len(readings))
+        )
+        counts = np.bincount(cells + readings, minlength=len(starts) * self.symbols)
+        return counts.reshape(-1, self.symbols).astype(float)
+
+    def log_marginal(self, statistics: Floats) -> Floats:
+        return self._log_predictive(np.zeros(self.symbols), statistics)
+
+    def score(self, evidence: Floats, observed: Floats) -> Floats:
+        # L is symmetric in its two counts. Predicting the smaller from the larger keeps the terms
+        # small, so no digits cancel, and gives exactly 0 when either is empty.
+        swap = _total(evidence)[..., None] > _total(observed)[..., None]
+        larger, smaller = observed, evidence
+        if swap.any():
+            larger, smaller = np.where(swap, evidence, observed), np.where(swap, observed, evidence)
+        return self._log_predictive(larger, smaller) - self.log_marginal(smaller)
+
+    def steps(self, evidence: Floats, counts: Floats, symbols: Array, seen: int) -> Floats:
+        """The growth of L with each symbol, at a cost that does not depend on N.
+
+            ℓ = (Z_s + n_s) (k + N - 1) / ((R + k + N - 1) n_s)
+
+        `evidence` is (hypotheses, lanes, N + 1), with R last, and `symbols` is (rounds, lanes).
+        `counts`, (lanes, N), holds `seen` symbols a lane and is updated in place. The result
+        is (rounds, hypotheses, lanes).
+        """
+        lanes = np.arange(len(counts))
+        n = _count_in_order(counts.reshape(-1), symbols + lanes * self.symbols)
+        k = np.arange(seen + self.symbols, seen + self.symbols + len(symbols), dtype=float)[:, None]
+        cells = symbols + lanes * (self.symbols + 1)
+        steps = np.empty((len(symbols), len(evidence), len(lanes)))
+        for hypothesis, table in enumerate(evidence):
+            ratio = table.take(cells)
+            ratio += n
+            ratio *= k
+            below = table[:, -1] + k
+            below *= n
+            ratio /= below
+            np.log(ratio, out=steps[:, hypothesis])
+        return steps
+
+    def limit(self, evidence: Floats, truth: Floats) -> Floats | None:
+        return _total(np.asarray(xlogy(evidence, truth), float)) - self.log_marginal(evidence)
+
+    def estimate(self, observed: Floats) -> Floats:
+        return (observed + 1) / (_total(observed)[..., None] + self.symbols)
+
+    def far_point(self, evidence: Floats, truth: Floats) -> tuple[float, Floats]:
+        # Even the rarest symbol must be seen far more often than the evidence holds it.
+        rarest = max(float(truth[truth > 0].min()), 1e-270)
+        return 1e30 / rarest, 1e-9 * (1 + _total(evidence) + self.symbols)
+
+    def draw(self, rng: np.random.Generator, truth: Floats, count: int, draws: int) -> Floats:
+        return rng.multinomial(count, truth, size=draws).astype(float)
+
+    def _log_predictive(self, given: Floats, counts: Floats) -> Floats:
+        """lnB(given + counts + 1) - lnB(given + 1)."""
+        whole = log_rising(_total(given) + self.symbols, _total(counts))
+        return _total(log_rising(given + 1, counts)) - whole
+
+
+class FixedLikelihood(Categorical):
+    """The baselines' score, Σ n ln q, whose "evidence" is ln q itself."""
+
+    def score(self, evidence: Floats, observed: Floats) -> Floats:
+        return _total(evidence * observed)
+
+    def steps(self, evidence: Floats, counts: Floats, symbols: Array, seen: int) -> Floats:
+        lanes = np.arange(len(counts))
+        np.add.at(counts.reshape(-1), symbols + lanes * self.symbols, 1.0)
+        return evidence[:, lanes, symbols].swapaxes(0, 1)
+
+    def limit(self, evidence: Floats, truth: Floats) -> None:
+        return None
+
+
+def log_rising(x: Floats, z: Floats) -> Floats:
+    """lnΓ(x + z) - lnΓ(x), accurate even where x dwarfs z."""
+    x, z = np.asarray(x), np.asarray(z)
+    small = x < _STIRLING_FROM
+    if small.all():
+        return np.asarray(gammaln(x + z) - gammaln(x))
+    top = x + z
+    value = (x - 0.5) * np.log1p(z / x) + z * (np.log(top) - 1) + (_tail(top) - _tail(x))
+    return np.where(small, gammaln(top) - gammaln(x), value) if small.any() else value
+
+
+def _tail(x: Floats) -> Floats:
+    """The corrections in Stirling's series: 1/(12x) - 1/(360x³) + 1/(1260x⁵)."""
+    inverse = 1 / x
+    square = inverse * inverse
+    return inverse * (1 / 12 - square * (1 / 360 - square / 1260))
+
+
+def _total(counts: Floats) -> Floats:
+    # Several times as fast as sum() over a short last axis.
+    return np.asarray(np.einsum("...i->...", counts))
+
+
+def _count_in_order(counts: Floats, cells: Ints) -> Floats:
+    """Add 1 to `counts` at each of `cells`, row by row, and give each count as it then stood."""
+    if cells.shape[1] >= 256:
+        standing: Floats = np.empty(cells.shape)
+        for row, out in zip(cells, standing, strict=True):
+            np.add(counts.take(row), 1, out=out)
+            counts[row] = out
+        return standing
+    # With few lanes a loop over rounds is slow, so rank each cell among its equals instead.
+    flat = cells.ravel()
+    order = flat.astype(np.min_scalar_type(len(counts))).argsort(kind="stable")
+    ordered = flat[order]
+    starts = np.flatnonzero(np.diff(ordered, prepend=-1))
+    lengths = np.diff(starts, append=len(flat))
+    distinct = ordered[starts]
+    standing = np.empty(len(flat))
+    standing[order] = np.arange(1, len(flat) + 1) + np.repeat(counts[distinct] - starts, lengths)
+    counts[distinct] += lengths
+    return standing.reshape(cells.shape)

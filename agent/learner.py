@@ -1,0 +1,126 @@
+"""Turns observations into scores.
+
+A learner works on lanes, a lane being one agent in one trial. A real agent's lanes are its trials;
+the simulator gives alike agents one learner, so that numpy works on them together. Lanes are
+ordered by trial, then agent, so scores have the shape (hypotheses × trials, agents).
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from agent.categorical import Categorical, FixedLikelihood
+from agent.data import AgentData
+from agent.sources import Draws, Recording, Source
+from protocol.arrays import Floats
+from protocol.messages import Terms
+from protocol.streams import Purpose, stream
+
+_CELLS_AT_ONCE = 2**17  # keeps temporaries in the processor's cache
+
+
+class Learner:
+    """The counts and scores of one agent, or of several that draw symbols from one alphabet."""
+
+    def __init__(self, agents: Mapping[int, AgentData], terms: Terms) -> None:
+        self.agents = agents
+        self.terms = terms
+        self._first = next(iter(agents.values()))
+        self._lanes = [(trial, index) for trial in range(terms.trials) for index in agents]
+        self.model = self._first.model
+        self.evidence = np.stack([self._evidence_of(*lane) for lane in self._lanes], axis=1)
+        """What the model scores against: (hypotheses, lanes, D)."""
+        self.tested = np.asarray(self.evidence.any(axis=2))
+        if terms.rule != "uncertain":
+            self._become_baseline()
+        self._evidence_and_sizes = np.dstack([self.evidence, self.evidence.sum(axis=2)])
+        self._rewind()
+
+    @property
+    def scores(self) -> Floats:
+        """L now: (hypotheses × trials, agents)."""
+        return self._scores.reshape(-1, len(self.agents))
+
+    @property
+    def recorded_rounds(self) -> int | None:
+        """The rounds that the recording fills; None if observations are drawn."""
+        recorded = self._first.observations
+        return None if recorded is None else -(-len(recorded) // self.terms.batch)
+
+    def advance(self, rounds: int) -> Floats:
+        """Observe for `rounds`, and give L's growth in each: (rounds, *scores.shape)."""
+        if self.terms.batch == 1 and isinstance(self.model, Categorical):
+            growth = self._steps(self.model, rounds)
+        else:
+            growth = self._differences(rounds)
+        self._rounds += rounds
+        if len(growth) < rounds:  # the recording has run out
+            growth = np.pad(growth, [(0, rounds - len(growth)), (0, 0), (0, 0)])
+        return growth.reshape(rounds, *self.scores.shape)
+
+    def seek(self, rounds: int) -> None:
+        """Hold exactly the first `rounds` rounds of observations, whatever was held before."""
+        if rounds < self._rounds:
+            self._rewind()
+        if rounds == self._rounds:
+            return
+        step = max(1, _CELLS_AT_ONCE // self.observed.size)
+        for done in range(self._rounds, rounds, step):
+            totals = self.source.totals(min(step, rounds - done), self.terms.batch)
+            if len(totals) == 0:
+                break
+            self.observed += totals.sum(axis=0)
+        self._rounds = rounds
+        self._scores = self.model.score(self.evidence, self.observed)
+
+    def _steps(self, model: Categorical, rounds: int) -> Floats:
+        seen = self.source.taken
+        symbols = self.source.readings(rounds)
+        growth = model.steps(self._evidence_and_sizes, self.observed, symbols, seen)
+        self._scores = self._scores + growth.sum(axis=0)
+        return growth
+
+    def _differences(self, rounds: int) -> Floats:
+        path = [self._scores[None]]
+        step = max(1, _CELLS_AT_ONCE // self.evidence.size)
+        for done in range(0, rounds, step):
+            totals = self.source.totals(min(step, rounds - done), self.terms.batch)
+            if len(totals) == 0:
+                break
+            observed = self.observed + totals.cumsum(axis=0)
+            path.append(self.model.score(self.evidence, observed[:, None]))
+            self.observed, self._scores = observed[-1], path[-1][-1]
+        return np.diff(np.concatenate(path), axis=0)
+
+    def _rewind(self) -> None:
+        self._rounds: int = 0
+        self.observed: Floats = np.zeros(self.evidence.shape[1:])
+        self._scores: Floats = np.zeros(self.evidence.shape[:2])
+        self.source: Source = self._open_source()
+
+    def _open_source(self) -> Source:
+        if self._first.observations is not None:
+            return Recording(self.model, self._first.observations)
+        truths = np.array([self.agents[index].truth for _, index in self._lanes])
+        seed = self.terms.seed
+        return Draws(truths, [stream(seed, Purpose.OBSERVATIONS, *lane) for lane in self._lanes])
+
+    def _evidence_of(self, trial: int, index: int) -> Floats:
+        data = self.agents[index]
+        if data.evidence_sizes is None or data.likelihoods is None:
+            return data.evidence
+        rng = stream(self.terms.seed, Purpose.EVIDENCE, trial, index)
+        fewest, most = data.evidence_sizes.T
+        sizes = fewest + (rng.random(len(fewest)) * (most - fewest + 1)).astype(int)
+        return data.evidence + rng.multinomial(sizes, data.likelihoods)
+
+    def _become_baseline(self) -> None:
+        for data in self.agents.values():
+            data.require_baseline(self.terms.rule, "This agent")
+        model = FixedLikelihood(self.evidence.shape[2])
+        if self.terms.rule == "surrogate":
+            likelihoods = model.estimate(self.evidence)
+        else:
+            likelihoods = np.array([self.agents[i].likelihoods for _, i in self._lanes])
+            likelihoods = likelihoods.swapaxes(0, 1)
+        self.model, self.evidence = model, np.log(likelihoods)

@@ -1,0 +1,130 @@
+"""The agent's state machine. Messages and time come in; instructions go out through `Ports`."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from agent.audit import audit
+from agent.data import AgentData
+from agent.learner import Learner
+from agent.mixer import Mixer
+from protocol import limits
+from protocol import messages as m
+from protocol.arrays import Floats
+from protocol.errors import RunError, WireError
+
+
+class Ports(Protocol):
+    """What the machine asks of the world. Nothing here blocks, and anything sent may be lost."""
+
+    def tell(self, message: m.AgentMessage) -> None:
+        """Send to the coordinator."""
+
+    def listen(self, welcome: m.Welcome) -> str:
+        """Admit the run's agents, and give the address at which they reach this one."""
+
+    def connect(self, addresses: list[str]) -> None:
+        """Drop all connections to peers, and use these addresses from now on."""
+
+    def send(self, target: int, share: bytes) -> None:
+        """Send to a peer."""
+
+
+@dataclass(frozen=True)
+class Identity:
+    """Who this agent is, in this life."""
+
+    name: str
+    hypotheses: list[str]
+    session: int
+    pid: int
+    fingerprint: str
+
+
+class AgentMachine:
+    """Says hello, joins, mixes as instructed and reports, until it is told to stop."""
+
+    def __init__(self, me: Identity, data: AgentData, ports: Ports, patience: float) -> None:
+        self.me = me
+        self.mixer: Mixer | None = None
+        self.stop: m.Stop | None = None
+        self._data, self._ports, self._patience = data, ports, patience
+        self._join: m.Join | None = None
+        self._early: list[m.Share] = []
+        self._position = (0, 0)
+        self._last_heard = self._next_call = 0.0
+
+    def tick(self, now: float) -> None:
+        """Let time pass, counted from the agent's start: speak up when nothing has moved."""
+        position = (self.mixer.epoch, self.mixer.round) if self.mixer else (0, 0)
+        if position != self._position:
+            self._position, self._last_heard = position, now
+            self._next_call = now + limits.HEARTBEAT_SECONDS
+        if now - self._last_heard > self._patience:
+            raise RunError(f"The coordinator has not answered for {self._patience:g} s.")
+        if now < self._next_call:
+            return
+        self._next_call = now + limits.HEARTBEAT_SECONDS
+        me = self.me
+        if self._join is None:
+            self._ports.tell(m.Hello(me.name, me.session, m.VERSION, me.hypotheses))
+        elif self.mixer is None:
+            self._ports.tell(self._join)
+        else:
+            self._ports.tell(m.Waiting(me.name, me.session, *position, self.mixer.missing))
+
+    def on_share(self, share: m.Share) -> bool:
+        """Take a share whose sender has been verified. False if it was of no use."""
+        if share.run != self._run or not 0 <= share.sender < self._agents:
+            return False
+        mixer = self.mixer
+        if mixer is not None and share.epoch <= mixer.epoch:
+            return share.epoch == mixer.epoch and mixer.add_share(share)
+        # A peer has heard of the next epoch first.
+        if len(self._early) < self._most_early:
+            self._early.append(share)
+        return False
+
+    def on_message(self, message: m.CoordinatorMessage, now: float) -> None:
+        """Follow an instruction. Repeats and stale ones do no harm."""
+        self._last_heard = now
+        me, mixer = self.me, self.mixer
+        match message:
+            case m.Refused():
+                raise RunError(f"The coordinator refused {me.name}: {message.reason}")
+            case m.Stop():
+                self.stop = message
+            case m.Welcome() if self._join is None:
+                self._ports.tell(self._prepare(message))
+            case m.Epoch() if self._join and message.number > (mixer.epoch if mixer else 0):
+                self._begin_epoch(message)
+            case m.Window() if mixer and message.epoch == mixer.epoch:
+                mixer.add_window(message)
+            case m.Collect() if mixer and message.epoch == mixer.epoch:
+                findings = audit(self._learner)[0]
+                self._ports.tell(m.Result(me.name, me.session, mixer.epoch, findings))
+
+    def _prepare(self, welcome: m.Welcome) -> m.Join:
+        me, terms = self.me, welcome.terms
+        if me.name not in welcome.names or len(welcome.names) != terms.agents:
+            raise WireError("the welcome's names do not add up")
+        self._run, self._agents = welcome.run, terms.agents
+        self._index = welcome.names.index(me.name)
+        self._most_early = 2 * limits.window_rounds(terms.width) * terms.agents
+        self._learner = Learner({self._index: self._data}, terms)
+        address, rounds = self._ports.listen(welcome), self._learner.recorded_rounds
+        self._join = m.Join(me.name, me.session, self._run, address, me.pid, me.fingerprint, rounds)
+        return self._join
+
+    def _begin_epoch(self, epoch: m.Epoch) -> None:
+        if len(epoch.addresses) != self._agents:
+            raise WireError("the epoch's addresses do not add up")
+
+        def report(first: int, state: Floats, samples: Floats) -> None:
+            me = self.me
+            self._ports.tell(m.Report(me.name, me.session, epoch.number, first, state, samples))
+
+        self._ports.connect(epoch.addresses)
+        self.mixer = Mixer(self._run, self._index, epoch, self._learner, self._ports.send, report)
+        early, self._early = self._early, []
+        for share in early:
+            self.on_share(share)

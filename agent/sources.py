@@ -1,0 +1,103 @@
+"""Where observations come from: a recording, or draws from a known distribution.
+
+A source feeds several lanes at once, a lane being one agent in one trial. What a lane observes
+depends on its recording or its random stream alone, never on how the rounds are cut into windows.
+"""
+
+from typing import Protocol
+
+import numpy as np
+
+from agent.model import Model
+from protocol.arrays import Array, Floats
+
+# Up to this batch, symbols are drawn one by one, so that the batch does not change the data.
+_LARGEST_EXACT_BATCH = 256
+_BUFFERED_SYMBOLS = 2**24
+_DRAWN_AT_ONCE = 2**16
+
+
+class Source(Protocol):
+    """Gives each observation once, in order."""
+
+    taken: int
+    """The observations given so far, per lane."""
+
+    def readings(self, count: int) -> Array:
+        """The next `count` readings, or as many as are left: (count, lanes or 1)."""
+
+    def totals(self, rounds: int, batch: int) -> Floats:
+        """The next batches' summed statistics, or as many as are left: (rounds, lanes or 1, D)."""
+
+
+class Recording:
+    """Replays readings, the same in every trial."""
+
+    def __init__(self, model: Model, recorded: Array) -> None:
+        self._model = model
+        self._recorded = recorded
+        self.taken = 0
+
+    def readings(self, count: int) -> Array:
+        readings = self._recorded[self.taken : self.taken + count]
+        self.taken += len(readings)
+        return readings[:, None]
+
+    def totals(self, rounds: int, batch: int) -> Floats:
+        readings = self.readings(rounds * batch)[:, 0]
+        return self._model.totals(readings, np.arange(0, len(readings), batch))[:, None]
+
+
+class Draws:
+    """Draws symbols from each lane's distribution, with each lane's own stream."""
+
+    def __init__(self, truths: Floats, streams: list[np.random.Generator]) -> None:
+        self._truths = truths
+        self._streams = streams
+        self._bounds = truths.cumsum(axis=1)
+        self._bounds /= self._bounds[:, -1:]
+        self._buffer: Array = np.empty((0, len(streams)), np.min_scalar_type(truths.shape[1] - 1))
+        self.taken = 0
+
+    def readings(self, count: int) -> Array:
+        if count > len(self._buffer):
+            # Each lane costs a call, so draw well ahead.
+            ahead = min(2048, _BUFFERED_SYMBOLS // len(self._streams))
+            fresh = self._draw(max(count - len(self._buffer), ahead))
+            self._buffer = np.concatenate([self._buffer, fresh])
+        readings, self._buffer = self._buffer[:count], self._buffer[count:]
+        self.taken += count
+        return readings
+
+    def totals(self, rounds: int, batch: int) -> Floats:
+        lanes, symbols = self._truths.shape
+        totals = np.empty((rounds, lanes, symbols))
+        if batch > _LARGEST_EXACT_BATCH:
+            for lane, (rng, truth) in enumerate(zip(self._streams, self._truths, strict=True)):
+                totals[:, lane] = rng.multinomial(batch, truth, size=rounds)
+            self.taken += rounds * batch
+            return totals
+        step = max(1, 16 * _DRAWN_AT_ONCE // (lanes * batch))
+        for start in range(0, rounds, step):
+            part = totals[start : start + step]
+            first_cells = np.arange(0, part.size, symbols).reshape(len(part), 1, lanes)
+            cells = self.readings(len(part) * batch).reshape(len(part), batch, lanes) + first_cells
+            part[:] = np.bincount(cells.ravel(), minlength=part.size).reshape(part.shape)
+        return totals
+
+    def _draw(self, count: int) -> Array:
+        drawn = np.zeros((len(self._streams), count), self._buffer.dtype)
+        step = max(1, _DRAWN_AT_ONCE // count)
+        for start in range(0, len(drawn), step):
+            lanes = slice(start, start + step)
+            symbols, bounds = drawn[lanes], self._bounds[lanes]
+            uniform = np.empty(symbols.shape)
+            for rng, row in zip(self._streams[lanes], uniform, strict=True):
+                rng.random(out=row)
+            if bounds.shape[1] <= 32:  # comparing is far faster than searching a short list
+                for bound in bounds.T[:-1]:
+                    symbols += uniform >= bound[:, None]
+            else:
+                for lane, row in enumerate(uniform):
+                    symbols[lane] = bounds[lane].searchsorted(row, side="right")
+        return drawn.T

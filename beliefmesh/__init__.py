@@ -1,0 +1,53 @@
+"""Social learning with uncertain models, as a real distributed system.
+
+`run` starts one process per agent; `simulate` gives the same answer in this process.
+"""
+
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from beliefmesh.api import run as run
+    from beliefmesh.api import simulate as simulate
+    from beliefmesh.result import Result as Result
+    from protocol.errors import InputError as InputError
+    from protocol.errors import RunError as RunError
+
+# Names load on first use, so that the command starts quickly and an agent stays small.
+_HOMES = {
+    "run": "beliefmesh.api",
+    "simulate": "beliefmesh.api",
+    "Result": "beliefmesh.result",
+    "InputError": "protocol.errors",
+    "RunError": "protocol.errors",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'beliefmesh' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+def _refuse_shadows() -> None:
+    """Our other packages have names that users give their own files. Never run one of those."""
+    for package in ("agent", "coordinator", "protocol"):
+        spec = find_spec(package)
+        ours = Path(__file__).resolve().parent.with_name(package)
+        if spec and spec.origin and Path(spec.origin).resolve().parent != ours:
+            raise ImportError(
+                f"{spec.origin} hides beliefmesh's own `{package}` package. "
+                "Rename it, or run from another folder."
+            )
+
+
+_refuse_shadows()

@@ -1,0 +1,49 @@
+"""The `beliefmesh` command: parses, dispatches, and turns errors into exit statuses."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from beliefmesh import __version__
+from beliefmesh.commands import run
+from beliefmesh.commands.common import Exit
+from protocol.errors import InputError, RunError
+
+_COMMANDS = [
+    run,
+]
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See `{self.prog} --help`.")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and give its exit status."""
+    parser = _Parser(
+        prog="beliefmesh",
+        description="A network of agents works out which state the world is in.",
+        epilog="Exit status: 0 done; 1 the check failed, or no settled answer; 2 bad input; "
+        "3 done, but agents are missing; 130 interrupted.",
+    )
+    parser.add_argument("--version", action="version", version=f"beliefmesh {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for command in _COMMANDS:
+        command.add(commands)
+    try:
+        parsed = parser.parse_args(arguments)
+        status = int(parsed.execute(parsed))
+        sys.stdout.flush()
+    except (InputError, RunError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return Exit.BAD_INPUT if isinstance(error, InputError) else Exit.FAILED
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return Exit.INTERRUPTED
+    except BrokenPipeError:  # whoever read our output, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return Exit.FAILED
+    return status

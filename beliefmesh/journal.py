@@ -1,0 +1,90 @@
+"""Follows one run from start to end: its times, its events, its folder and whoever watches."""
+
+import contextlib
+import time
+from pathlib import Path
+from typing import Any
+
+from beliefmesh import run_folder
+from beliefmesh.request import Request
+from beliefmesh.result import Result, build_result, failure_summary
+from beliefmesh.study import Study
+from coordinator.conclusion import Conclusion
+from coordinator.course import Course
+from coordinator.trajectory import Trajectory
+from protocol.errors import RunError
+
+_MOST_EVENTS_KEPT = 10_000
+
+
+class Journal:
+    """Use it as a context, so that a run that fails is recorded too."""
+
+    def __init__(self, study: Study, request: Request, command: str) -> None:
+        self.plan = study.plan
+        self.settings = study.describe(command)
+        self.watcher = request.watcher
+        self.folder: Path | None = None
+        self._events: list[dict[str, Any]] = []
+        self._started = request.started
+        self._first_round: float | None = None
+        self._last_observation: float | None = None
+        if request.out is not None:
+            self.folder = run_folder.create(request.out)
+            run_folder.write_json(self.folder / run_folder.SETTINGS, self.settings)
+
+    def __enter__(self) -> "Journal":
+        self.watcher.begin(self.settings, len(self.plan.names), self.folder)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        with contextlib.suppress(RunError):  # the first error is the one to report
+            if isinstance(error, KeyboardInterrupt):
+                self.event("interrupted")
+            elif isinstance(error, RunError):
+                summary = failure_summary(self.plan.terms.hypotheses, str(error))
+                self.watcher.fail(summary)
+                self.event("failed", reason=str(error))
+                if self.folder:
+                    run_folder.write_json(self.folder / run_folder.SUMMARY, summary)
+
+    def event(self, kind: str, **details: Any) -> None:
+        """Record that something happened, at once."""
+        event = {"event": kind, **details, "time": round(time.time(), 4)}
+        if len(self._events) < _MOST_EVENTS_KEPT:
+            self._events.append(event)
+        self.watcher.event(event)
+        if self.folder:
+            run_folder.append_event(self.folder, event)
+
+    def progress(self, course: Course) -> None:
+        """Note how far the run has come."""
+        now = time.perf_counter()
+        self._first_round = self._first_round or now
+        if course.finished_round >= course.rounds:
+            self._last_observation = self._last_observation or now
+        self.watcher.progress(course.finished_round, course.rounds, course.spread)
+
+    def finish(
+        self, conclusion: Conclusion, course: Course, trajectory: Trajectory, pids: list[int]
+    ) -> Result:
+        """Make the result, and write it durably."""
+        now = time.perf_counter()
+        first, last = self._first_round or now, self._last_observation or now
+        seconds = {"startup": first - self._started, "rounds": last - first, "settling": now - last}
+        result = build_result(
+            self.plan,
+            conclusion,
+            trajectory,
+            course.rounds,
+            pids=pids,
+            settling_rounds=course.finished_round - course.rounds,
+            seconds=seconds,
+            settings=self.settings,
+            events=self._events,
+            folder=self.folder,
+        )
+        self.event("finished", outcome=result.outcome, round=course.finished_round)
+        if self.folder:
+            run_folder.save_result(self.folder, result)
+        return result

@@ -1,0 +1,113 @@
+"""Starts agent processes on this machine, and makes sure that none outlives its launcher.
+
+The nursery is a fresh interpreter that imports the agent's code once, then forks an agent on
+request. That is faster and smaller than an interpreter each, and needs no main guard. It never
+holds data: each agent reads its own from a pipe that only it and the launcher hold.
+
+The nursery and its agents form one process group. When the launcher's end of the channel closes,
+however that came about, the nursery removes the socket folder and kills the group.
+"""
+
+import contextlib
+import os
+import pickle
+import select
+import shutil
+import signal
+import socket
+import struct
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from typing import Self
+
+from protocol.errors import InputError, RunError
+
+TICKET = struct.Struct("<q")
+EXIT = struct.Struct("<qq")  # ticket, exit status or minus the signal
+
+_LONGEST_FOLDER = 64  # a socket's path may have 103 bytes
+_BOOT = "import sys; sys.path[:] = sys.argv[3:]; import beliefmesh.nursery_main as n; n.main()"
+# Threads in numpy's BLAS would not survive a fork, and agents do no linear algebra.
+_ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+
+
+class Nursery:
+    """The launcher's handle on the nursery. Start it early: it imports while the caller does."""
+
+    def __init__(self) -> None:
+        if not hasattr(os, "fork"):
+            raise InputError("Agent processes need Linux, macOS or WSL. Use `simulate` here.")
+        parent = None if len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_FOLDER else "/tmp"
+        self.folder = tempfile.mkdtemp(prefix="beliefmesh-", dir=parent)
+        """For sockets. Only its owner may enter, so no other user can join a run."""
+        self._channel, theirs = socket.socketpair()
+        self._channel.settimeout(60)
+        path = [os.fspath(entry) for entry in sys.path]
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-c", _BOOT, str(theirs.fileno()), self.folder, *path],
+                stdin=subprocess.PIPE,  # never written: the agents watch for its end
+                stdout=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+                env=os.environ | _ONE_THREAD,
+            )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def fileno(self) -> int:
+        """Readable when `exits` has news."""
+        return self._channel.fileno()
+
+    def start(self, ticket: int, job: Callable[[], object]) -> None:
+        """Run `job` in a new process. `exits` names it by `ticket`."""
+        theirs, ours = os.pipe()
+        threading.Thread(target=_feed, args=(ours, job), daemon=True).start()
+        try:
+            socket.send_fds(self._channel, [TICKET.pack(ticket)], [theirs])
+        except OSError as error:
+            raise RunError(f"The process that starts the agents has gone: {error}") from None
+        finally:
+            os.close(theirs)
+
+    def exits(self) -> Iterator[tuple[int, int]]:
+        """The tickets of the processes that have ended since the last call, with their status."""
+        waiting = select.poll()
+        waiting.register(self._channel, select.POLLIN)
+        while waiting.poll(0):
+            record = b""
+            with contextlib.suppress(OSError):
+                record = self._channel.recv(EXIT.size)
+            if len(record) < EXIT.size:
+                raise RunError("The process that starts the agents has died.")
+            yield EXIT.unpack(record)
+
+    def close(self) -> None:
+        """End every process, and remove the sockets."""
+        if self._process.returncode is None:
+            # Until we wait for the nursery, its id cannot pass to anyone else.
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.communicate()
+        self._channel.close()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def describe_exit(status: int) -> str:
+    """How a process ended, in words."""
+    if status < 0:
+        return f"was killed by signal {-status} ({signal.strsignal(-status)})"
+    return f"exited with status {status}"
+
+
+def _feed(descriptor: int, job: Callable[[], object]) -> None:
+    # An anonymous pipe to our own child is the one place where pickle is safe.
+    with contextlib.suppress(BrokenPipeError), os.fdopen(descriptor, "wb") as pipe:
+        pickle.dump(job, pipe, pickle.HIGHEST_PROTOCOL)

@@ -1,0 +1,88 @@
+"""The nursery process itself. nursery.py explains it."""
+
+import contextlib
+import gc
+import os
+import pickle
+import select
+import shutil
+import signal
+import socket
+import sys
+import threading
+import traceback
+from typing import NoReturn
+
+import numpy.random  # noqa: F401  (numpy loads it lazily, which each agent would pay for)
+
+import beliefmesh.agent_job  # noqa: F401  (loaded once here, and shared by every agent)
+from beliefmesh.nursery import EXIT, TICKET
+from protocol.errors import InputError, RunError
+
+
+def main() -> None:
+    """Fork an agent for each request, until the launcher goes."""
+    channel, folder = socket.socket(fileno=int(sys.argv[1])), sys.argv[2]
+    try:
+        with contextlib.suppress(ConnectionError):
+            _serve(channel)
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        os.killpg(0, signal.SIGKILL)
+
+
+def _serve(channel: socket.socket) -> None:
+    channel.setblocking(True)
+    woken, waker = socket.socketpair()
+    waker.setblocking(False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    signal.set_wakeup_fd(waker.fileno())
+    waiting = select.poll()
+    waiting.register(channel, select.POLLIN)
+    waiting.register(woken, select.POLLIN)
+    tickets: dict[int, int] = {}
+    gc.freeze()  # a collection in an agent would otherwise copy the shared pages
+    while True:
+        ready = dict(waiting.poll())
+        if woken.fileno() in ready:
+            woken.recv(4096)
+            while tickets and (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                status = os.waitstatus_to_exitcode(ended[1])
+                channel.sendall(EXIT.pack(tickets.pop(ended[0]), status))
+        if channel.fileno() in ready:
+            record, pipes, _, _ = socket.recv_fds(channel, TICKET.size, 1)
+            if not record:
+                return
+            pid = os.fork()
+            if pid == 0:
+                signal.set_wakeup_fd(-1)
+                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                for inherited in (channel, woken, waker):
+                    inherited.close()
+                _run_job(pipes[0])
+            os.close(pipes[0])
+            (tickets[pid],) = TICKET.unpack(record)
+
+
+def _run_job(pipe: int) -> NoReturn:
+    status = 1
+    try:
+        threading.Thread(target=_exit_with_launcher, daemon=True).start()
+        with os.fdopen(pipe, "rb") as file:
+            job = pickle.load(file)
+        job()
+        status = 0
+    except (InputError, RunError, EOFError):
+        pass  # the coordinator has been told, or has gone
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(status)
+
+
+def _exit_with_launcher() -> None:
+    """Covers the case in which the launcher and the nursery are killed together."""
+    os.read(0, 1)
+    os._exit(1)

@@ -1,0 +1,182 @@
+"""What a run gives: numpy arrays in Python, and a strict JSON summary."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from coordinator.check import Check
+from coordinator.conclusion import Conclusion, as_reported
+from coordinator.plan import Plan
+from coordinator.trajectory import Trajectory
+from protocol import pushsum
+from protocol.arrays import Array, Floats, Ints
+
+SUMMARY_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class History:
+    """The first trial, at sampled rounds. It covers missing agents too; NaN is unknown."""
+
+    agents: list[str]
+    rounds: Ints
+    weights: Floats
+    """(rounds, agents)."""
+    beliefs: Floats
+    """(rounds, agents, hypotheses)."""
+    edges: Ints
+    """Rows of (round, source, target) for the first `graph_rounds` rounds."""
+    graph_rounds: int
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Every trial's result, with trials on the first axis."""
+
+    pooled: Floats
+    limit: Floats
+    verdicts: Array
+    outcome: Array
+    best: Ints
+    """The best hypothesis's place, or -1 if there is none."""
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    """Beliefs are natural logs, by `agents` and `hypotheses`, for the first trial."""
+
+    hypotheses: list[str]
+    agents: list[str]
+    missing: list[str]
+    """The agents left out. The result is that of the others."""
+    answer: str
+    outcome: str
+    best: str | None
+    ties: list[str]
+    verdicts: dict[str, str]
+    pooled: Floats
+    limit: Floats
+    check: Check
+    settled: Floats
+    scores: Floats
+    running: Floats
+    weights: Floats
+    pids: list[int]
+    rounds: int
+    settling_rounds: int
+    seconds: dict[str, float]
+    history: History
+    trials: Trials
+    settings: dict[str, Any]
+    events: list[dict[str, Any]] = field(default_factory=list)
+    folder: Path | None = None
+
+    def __repr__(self) -> str:
+        return f"<Result: {self.answer} Check: {self.check.status}.>"
+
+    def against(self, hypothesis: str, most: int = 3) -> list[tuple[str, float]]:
+        """The agents that weigh most against a hypothesis, with their scores."""
+        scores = self.scores[:, self.hypotheses.index(hypothesis)]
+        worst = np.argsort(scores, kind="stable")[:most]
+        return [(self.agents[index], float(scores[index])) for index in worst if scores[index] < 0]
+
+    def summary(self) -> dict[str, Any]:
+        """The contents of summary.json."""
+        columns = self.pids, *map(finite, (self.weights, self.running, self.settled, self.scores))
+        keys = "pid", "weight", "running", "settled", "score"
+        return {
+            "format": SUMMARY_FORMAT,
+            "hypotheses": self.hypotheses,
+            "missing": self.missing,
+            "answer": self.answer,
+            "outcome": self.outcome,
+            "best": self.best,
+            "ties": self.ties,
+            "verdicts": self.verdicts,
+            "pooled": finite(self.pooled),
+            "limit": finite(self.limit),
+            "check": {
+                key: finite(value) if isinstance(value, np.ndarray) else value
+                for key, value in vars(self.check).items()
+            },
+            "rounds": self.rounds,
+            "settling_rounds": self.settling_rounds,
+            "seconds": self.seconds,
+            "agents": {
+                name: dict(zip(keys, row, strict=True))
+                for name, *row in zip(self.agents, *columns, strict=True)
+            },
+        }
+
+
+def failure_summary(hypotheses: list[str], error: str) -> dict[str, Any]:
+    """The summary of a run that gave no settled answer."""
+    unknown = [None] * len(hypotheses)
+    return {
+        "format": SUMMARY_FORMAT,
+        "hypotheses": hypotheses,
+        "missing": [],
+        "error": error,
+        "outcome": "failed",
+        "best": None,
+        "verdicts": dict.fromkeys(hypotheses, "undecided"),
+        "pooled": unknown,
+        "limit": unknown,
+        "check": {"status": "failed", "gap": unknown},
+        "seconds": dict.fromkeys(["startup", "rounds", "settling"]),
+        "agents": {},
+    }
+
+
+def finite(values: Floats) -> Any:
+    """Nested lists for strict JSON, with None for what is unknown or infinite."""
+    return np.where(np.isfinite(values), values.astype(object), np.array(None)).tolist()
+
+
+def build_result(
+    plan: Plan, conclusion: Conclusion, trajectory: Trajectory, rounds: int, **details: Any
+) -> Result:
+    """Put names to a conclusion. `details` are the fields that only the launcher knows."""
+    hypotheses, judgement, members = plan.terms.hypotheses, conclusion.judgement, conclusion.members
+    sampled, states = trajectory.arrays()
+    edges = trajectory.edges
+    history = History(
+        plan.names,
+        sampled,
+        states[:, :, 0],
+        as_reported(pushsum.beliefs(states), plan.terms.rule),
+        np.column_stack([edges.offset + 1, edges.source, edges.target]),
+        trajectory.graph_rounds,
+    )
+    unknown = np.full(states.shape[1:], np.nan)
+    last = trajectory.states.get(rounds, unknown)[members]
+    leaders = [hypotheses[place] for place in np.flatnonzero(judgement.leaders[0])]
+    return Result(
+        hypotheses=hypotheses,
+        agents=[plan.names[index] for index in members.tolist()],
+        missing=[plan.names[i] for i in np.setdiff1d(np.arange(len(plan.names)), members)],
+        answer=conclusion.answer,
+        outcome=str(judgement.outcome[0]),
+        best=leaders[0] if leaders else None,
+        ties=leaders[1:],
+        verdicts=dict(zip(hypotheses, judgement.verdicts[0].tolist(), strict=False)),
+        pooled=conclusion.pooled[0],
+        limit=conclusion.limit[0],
+        check=conclusion.check,
+        settled=conclusion.settled,
+        scores=conclusion.scores,
+        running=as_reported(pushsum.beliefs(last), plan.terms.rule),
+        weights=last[:, 0],
+        rounds=rounds,
+        history=history,
+        trials=Trials(
+            conclusion.pooled,
+            conclusion.limit,
+            judgement.verdicts,
+            judgement.outcome,
+            judgement.best,
+        ),
+        **details,
+    )

@@ -1,0 +1,106 @@
+"""The whole network in one process. Only the exchange of shares differs from a real run."""
+
+import os
+from collections import defaultdict
+from collections.abc import Hashable
+
+import numpy as np
+
+from agent.audit import audit
+from agent.data import AgentData
+from agent.learner import Learner
+from beliefmesh.experiment import load_experiment
+from beliefmesh.journal import Journal
+from beliefmesh.request import Request
+from beliefmesh.result import Result
+from beliefmesh.study import open_study
+from coordinator.conclusion import conclude
+from coordinator.course import Course, Span
+from coordinator.edges import Edges
+from coordinator.trajectory import Trajectory
+from protocol import pushsum
+from protocol.arrays import Floats
+from protocol.messages import Findings, Terms
+
+_CELLS_AT_ONCE = 2**17
+_MOST_DENSE_AGENTS = 128
+
+
+def simulate_request(request: Request) -> Result:
+    """Simulate an experiment."""
+    study = open_study(load_experiment(request.experiment, request.options))
+    plan, agents = study.plan, study.load_agents()
+    with Journal(study, request, "simulate") as journal:
+        network = Network(agents, plan.terms)
+        rounds = plan.observing_rounds([learner.recorded_rounds for learner in network.learners])
+        trajectory = Trajectory(len(agents), len(plan.terms.hypotheses))
+        course = Course(plan, np.arange(len(agents)), 1, rounds, trajectory)
+        journal.progress(course)
+        while span := course.next_span():
+            samples = network.mix(span)
+            course.finish_span(network.states.T, samples)
+            journal.progress(course)
+        conclusion = conclude(plan, course.members, network.states.T, network.findings())
+        return journal.finish(conclusion, course, trajectory, [os.getpid()] * len(agents))
+
+
+class Network:
+    """All agents' learners and states."""
+
+    def __init__(self, agents: list[AgentData], terms: Terms) -> None:
+        alike: dict[Hashable, dict[int, AgentData]] = defaultdict(dict)
+        for index, data in enumerate(agents):
+            alike[data.evidence.shape if data.observations is None else index][index] = data
+        self.learners = [Learner(group, terms) for group in alike.values()]
+        self.states = pushsum.anchor(np.zeros((terms.width - 1, terms.agents)))
+        """(width, agents)."""
+        self._terms = terms
+
+    def mix(self, span: Span) -> Floats:
+        """Run a span's rounds, and give its samples: (rounds, agents, 1 + hypotheses)."""
+        growth_step = max(1, _CELLS_AT_ONCE // self.states.size)
+        samples = []
+        for start in range(0, span.count, growth_step):
+            rounds = min(growth_step, span.count - start)
+            path = np.zeros((rounds, *self.states.shape))
+            if span.observing:
+                for learner in self.learners:
+                    columns = list(learner.agents) if len(self.learners) > 1 else slice(None)
+                    path[:, 1:, columns] = learner.advance(rounds)
+            self._exchange(span.edges.between(start, start + rounds), path)
+            sampled = span.samples[(span.samples >= start) & (span.samples < start + rounds)]
+            samples.append(pushsum.first_trial(path.swapaxes(1, 2)[sampled - start], self._terms))
+        return np.concatenate(samples)
+
+    def findings(self) -> list[Findings]:
+        """Every agent's findings, in order."""
+        found: dict[int, Findings] = {}
+        for learner in self.learners:
+            found.update(zip(learner.agents, audit(learner), strict=True))
+        return [found[index] for index in sorted(found)]
+
+    def _exchange(self, edges: Edges, path: Floats) -> None:
+        """Turn each round's growth in `path` into the states after that round."""
+        rounds, _, agents = path.shape
+        senders = edges.offset * agents + edges.source
+        parts = np.bincount(senders, minlength=rounds * agents).reshape(rounds, 1, agents) + 1.0
+        states = self.states
+        if agents <= _MOST_DENSE_AGENTS:
+            links = np.zeros((rounds, agents, agents))
+            links.reshape(rounds, -1)[:, :: agents + 1] = 1
+            links.reshape(-1)[senders * agents + edges.target] = 1
+            for after, part, matrix in zip(path, parts, links, strict=True):
+                after += pushsum.split(states, part).dot(matrix)
+                states = after
+        else:
+            from scipy.sparse import coo_array
+
+            for offset, after in enumerate(path):
+                now, shares = (
+                    edges.between(offset, offset + 1),
+                    pushsum.split(states, parts[offset]),
+                )
+                sparse = coo_array((np.ones(len(now)), (now.target, now.source)), (agents, agents))
+                after += shares + (sparse @ shares.T).T
+                states = after
+        self.states = states

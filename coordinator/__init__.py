@@ -1,0 +1,1 @@
+"""What is public: graph schedules, membership, windows, the check against theory, verdicts."""

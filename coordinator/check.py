@@ -1,0 +1,107 @@
+"""The check against theory, in four steps: conservation, agreement, sampling and limit.
+
+It works on what the agents report, and on every trial at once. docs/method.md gives the reasons.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from coordinator.plan import Plan
+from protocol import pushsum
+from protocol.arrays import Bools, Floats
+from protocol.errors import listing
+from protocol.messages import Findings
+
+Status: TypeAlias = Literal["converged", "on-course", "estimated", "failed"]
+StepResult: TypeAlias = Literal["passed", "failed", "not tested"]
+
+CONVERGED_GAP = 0.1
+_ROUNDING = 1e-9
+_BAND_SIGMAS = 6
+
+_PROBLEMS = {
+    "conservation": "mass was lost or invented on the way, for {}",
+    "agreement": "the settled beliefs differ from the pooled value, for {}",
+    "sampling": "the observations do not fit the stated distributions, for {}",
+    "limit": "the score does not tend to the limit's formula, for {}",
+}
+
+
+@dataclass(frozen=True)
+class Check:
+    """The check's result. Arrays are by hypothesis, for the first trial; NaN where undefined."""
+
+    status: Status
+    steps: dict[str, StepResult]
+    problems: list[str]
+    gap: Floats
+    """The pooled value minus the limit."""
+    expected: Floats
+    """The pooled value that this many observations give on average."""
+    band: Floats
+    """How far from `expected` the pooled value may lie."""
+
+
+def gather(findings: list[Findings], field: str, hypotheses: int) -> Floats | None:
+    """One field of all findings, (agents, hypotheses, trials), or None unless all have it."""
+    values = [getattr(found, field) for found in findings]
+    if any(value is None for value in values):
+        return None
+    return np.array(values, float).reshape(len(findings), hypotheses, -1)
+
+
+def network_limit(findings: list[Findings], hypotheses: int, trials: int) -> Floats:
+    """Theorem 1's limit, (hypotheses, trials): possibly -inf, and NaN where there is none."""
+    limits, unbounded = (gather(findings, field, hypotheses) for field in ("limit", "unbounded"))
+    if limits is None or unbounded is None:
+        return np.full((hypotheses, trials), np.nan)
+    return np.where(unbounded.any(axis=0), -np.inf, limits.mean(axis=0))
+
+
+def check(plan: Plan, states: Floats, findings: list[Findings], limit: Floats) -> Check:
+    """Check settled states, (agents, width), against the agents' own findings."""
+    names, agents = plan.terms.hypotheses, len(states)
+    scores = np.array([found.score for found in findings]).reshape(agents, len(names), -1)
+    masses, pooled = states[:, 1:].reshape(scores.shape), scores.mean(axis=0)
+    rounding = _ROUNDING * np.maximum(1.0, np.abs(scores).mean(axis=0))
+
+    # Each step gives, by hypothesis, where it holds. A NaN never does.
+    holds: dict[str, Bools | None] = dict.fromkeys(_PROBLEMS)
+    weight_kept = abs(states[:, 0].mean() - 1) <= _ROUNDING
+    holds["conservation"] = weight_kept & (np.abs(masses.mean(axis=0) - pooled) <= rounding)
+    errors = np.abs(pushsum.beliefs(states).reshape(scores.shape) - pooled).max(axis=0)
+    holds["agreement"] = errors <= pushsum.TOLERANCE * np.maximum(1.0, np.abs(pooled)) + rounding
+
+    expected = band = np.full(pooled.shape, np.nan)
+    means, variances, deviations, limit_errors = (
+        gather(findings, field, len(names))
+        for field in ("band_mean", "band_variance", "band_deviation", "limit_error")
+    )
+    if means is not None and variances is not None and deviations is not None:
+        drawn = slice(means.shape[2])
+        expected = means.mean(axis=0)
+        reach = _BAND_SIGMAS * np.sqrt(variances.sum(axis=0)) + deviations.max(axis=0)
+        band = reach / agents + rounding[:, drawn]
+        holds["sampling"] = np.abs(pooled[:, drawn] - expected) <= band
+    if limit_errors is not None:
+        holds["limit"] = limit_errors.max(axis=0) <= 1
+
+    steps: dict[str, StepResult] = {}
+    problems = []
+    for step, held in holds.items():
+        steps[step] = "not tested" if held is None else "passed" if held.all() else "failed"
+        if held is not None and not held.all():
+            failing = [names[h] for h in np.flatnonzero(~held.all(axis=1))]
+            problems.append(f"{step}: {_PROBLEMS[step].format(listing(failing))}")
+
+    gap = np.where(np.isfinite(limit), pooled - limit, np.nan)[:, 0]
+    status: Status
+    if problems:
+        status = "failed"
+    elif limit_errors is None:
+        status = "estimated"
+    else:
+        status = "converged" if (np.abs(gap) <= CONVERGED_GAP).all() else "on-course"
+    return Check(status, steps, problems, gap, expected[:, 0], band[:, 0])

@@ -1,0 +1,105 @@
+"""The course of one epoch: which rounds come next, and when the network has settled.
+
+Real runs and the simulator both follow it. Observing windows may overlap two at a time. After the
+last observation, settling windows go one at a time until the agents agree.
+"""
+
+import math
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+
+from coordinator.edges import Edges
+from coordinator.plan import Plan
+from coordinator.trajectory import Trajectory
+from protocol import limits, pushsum
+from protocol.arrays import Floats, Ints
+from protocol.errors import RunError
+
+_FIRST_WINDOW = 32
+
+
+@dataclass(frozen=True)
+class Span:
+    """A window of rounds, for all agents."""
+
+    first: int
+    count: int
+    observing: bool
+    edges: Edges
+    samples: Ints
+    """The offsets of the rounds whose states go into the trajectory."""
+
+
+class Course:
+    """Hands out spans from round `start`, and takes the states at their ends."""
+
+    def __init__(
+        self, plan: Plan, members: Ints, start: int, rounds: int, trajectory: Trajectory
+    ) -> None:
+        self.members = members
+        self.rounds = rounds
+        self.next_round = start
+        self.finished_round = start - 1
+        self.pending: deque[Span] = deque()
+        self.settled: Floats | None = None
+        """The members' states, once they agree."""
+        self.spread = math.inf
+        self._plan, self._trajectory = plan, trajectory
+        self._start = start
+        self._settling_from = max(start, rounds + 1)
+        self._sampled = trajectory.sampled_rounds(rounds)
+        density = max(1.0, plan.graph.density(len(members)))
+        by_edges = max(1, int(limits.MAX_WINDOW_EDGES / density))
+        self._longest = min(limits.window_rounds(plan.terms.width), by_edges)
+
+    def next_span(self) -> Span | None:
+        """The next span, or None if it must wait for a pending one."""
+        first = self.next_round
+        observing = first <= self.rounds
+        if self.settled is not None or len(self.pending) >= (2 if observing else 1):
+            return None
+        # Windows start short, so that the first round comes soon and settling stops soon.
+        if observing:
+            count = min(max(_FIRST_WINDOW, 4 * (first - self._start)), self.rounds + 1 - first)
+        else:
+            spent = first - self._settling_from
+            count = min(max(_FIRST_WINDOW, spent // 2), self._plan.settling_cap - spent)
+            if count <= 0:
+                raise RunError(self._unsettled(spent))
+        count = min(count, self._longest)
+        edges = self._plan.graph.edges(self.members, first, count)
+        if len(edges) > 2 * limits.MAX_WINDOW_EDGES:
+            count = max(1, int(edges.offset[limits.MAX_WINDOW_EDGES]))
+            edges = edges.between(0, count)
+        if observing:
+            samples = self._sampled[slice(*self._sampled.searchsorted([first, first + count]))]
+        else:
+            samples = self._trajectory.settling_samples(first, count, self._settling_from)
+        span = Span(first, count, observing, edges, samples - first)
+        self.pending.append(span)
+        self.next_round += count
+        return span
+
+    def finish_span(self, states: Floats, samples: Floats) -> None:
+        """Take the oldest span's last states, (members, width), and its samples."""
+        span = self.pending.popleft()
+        self.finished_round = span.first + span.count - 1
+        self._trajectory.add(span.first + span.samples, self.members, samples)
+        self._trajectory.add_edges(span.first, span.count, span.edges)
+        if self.finished_round >= self.rounds:
+            self.spread = pushsum.spread(states)
+            if self.spread <= pushsum.TOLERANCE:
+                self.settled = states
+
+    def _unsettled(self, spent: int) -> str:
+        state = (
+            f"beliefs still differ by {self.spread:.3g} (settled is {pushsum.TOLERANCE:g})"
+            if np.isfinite(self.spread)
+            else "an agent has heard from no one for so long that it has no belief"
+        )
+        return (
+            f"The network did not settle in {spent:,} rounds: {state}. "
+            "Raise --max-settling, or use a better connected graph."
+        )

@@ -1,0 +1,95 @@
+"""Directed edge sets for a span of rounds, as flat arrays."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from protocol.arrays import Bools, Ints
+
+
+@dataclass(frozen=True)
+class Edges:
+    """Edge e runs from source[e] to target[e] in round offset[e] of the span.
+
+    Edges are ordered by offset, and there are no repeats or self-loops.
+    """
+
+    offset: Ints
+    source: Ints
+    target: Ints
+
+    @staticmethod
+    def tidy(offset: Ints, source: Ints, target: Ints) -> "Edges":
+        """Order any edges, and drop repeats and self-loops."""
+        order = np.lexsort((target, source, offset))
+        edges = Edges(offset[order], source[order], target[order])
+        fresh = np.ones(len(order), bool)
+        fresh[1:] = (np.diff(edges.offset) | np.diff(edges.source) | np.diff(edges.target)) != 0
+        return edges[fresh & (edges.source != edges.target)]
+
+    @staticmethod
+    def concatenate(parts: "list[Edges]") -> "Edges":
+        """Join edges whose offsets already follow on."""
+        columns = zip(*[(part.offset, part.source, part.target) for part in parts], strict=True)
+        return Edges(*(np.concatenate(column) for column in columns))
+
+    def __len__(self) -> int:
+        return len(self.offset)
+
+    def __getitem__(self, which: Bools | Ints | slice) -> "Edges":
+        return Edges(self.offset[which], self.source[which], self.target[which])
+
+    def between(self, start: int, end: int) -> "Edges":
+        """The edges at offsets from `start` up to `end`, counted from `start`."""
+        return self[slice(*self.offset.searchsorted([start, end]))].shifted(-start)
+
+    def shifted(self, rounds: int) -> "Edges":
+        """The same edges, `rounds` later."""
+        return Edges(self.offset + rounds, self.source, self.target)
+
+    def among(self, members: Ints) -> "Edges":
+        """The edges with both ends in `members`."""
+        return self[np.isin(self.source, members) & np.isin(self.target, members)]
+
+    def union(self) -> "Edges":
+        """Every link that is ever used, as one round."""
+        return Edges.tidy(np.zeros_like(self.offset), self.source, self.target)
+
+    def by_source(self, agents: int, rounds: int) -> tuple[Ints, list[Ints]]:
+        """Out-degrees, (agents, rounds), and each agent's targets by round, then number."""
+        return _group(self.source, self.offset, self.target, agents, rounds)
+
+    def by_target(self, agents: int, rounds: int) -> tuple[Ints, list[Ints]]:
+        """In-degrees, (agents, rounds), and each agent's senders by round, then number."""
+        return _group(self.target, self.offset, self.source, agents, rounds)
+
+
+def strong_groups(links: Edges, members: Ints) -> list[Ints]:
+    """The strongly connected groups of `members` (sorted), largest first."""
+    from scipy.sparse import coo_array, csgraph
+
+    links = links.among(members)
+    ends = members.searchsorted(links.source), members.searchsorted(links.target)
+    matrix = coo_array((np.ones(len(links)), ends), shape=(len(members), len(members)))
+    _, labels = csgraph.connected_components(matrix.tocsr(), connection="strong")
+    groups = np.split(members[labels.argsort(kind="stable")], np.bincount(labels).cumsum()[:-1])
+    return sorted(groups, key=lambda group: (-len(group), group[0]))
+
+
+def closed_group(links: Edges, groups: list[Ints]) -> Ints:
+    """A smallest group from which no link leads out, so that it can reach no one else."""
+    links = links.among(np.concatenate(groups))
+    label = np.zeros(max(group[-1] for group in groups) + 1, int)
+    for number, group in enumerate(groups):
+        label[group] = number
+    open_groups = set(label[links.source[label[links.source] != label[links.target]]].tolist())
+    return groups[max(set(range(len(groups))) - open_groups)]
+
+
+def _group(
+    owner: Ints, offset: Ints, other: Ints, agents: int, rounds: int
+) -> tuple[Ints, list[Ints]]:
+    cells = owner * rounds + offset
+    degrees = np.bincount(cells, minlength=agents * rounds).reshape(agents, rounds)
+    others = np.sort(cells * agents + other) % agents
+    return degrees, np.split(others, degrees.sum(axis=1).cumsum()[:-1])

@@ -1,0 +1,236 @@
+"""Graph schedules: the directed edges of every round, among whichever agents are members.
+
+A round's edges depend on the seed, the members and the round alone, never on how the rounds are
+cut into windows. Generated graphs are rebuilt on the members; given ones are restricted to them.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from coordinator.edges import Edges
+from protocol.arrays import Ints
+from protocol.streams import Purpose, stream
+
+
+class Graph(ABC):
+    """A schedule. `members` is always sorted."""
+
+    @abstractmethod
+    def edges(self, members: Ints, first: int, count: int) -> Edges:
+        """The edges of `count` rounds from round `first`."""
+
+    def links(self, members: Ints) -> Edges | None:
+        """Every link that the schedule uses, or None if it may use any."""
+        return None
+
+    def density(self, agents: int) -> float:
+        """About how many edges a round has, so that windows can be sized."""
+        return 2.0 * agents
+
+
+class Generated(Graph):
+    """A family of graphs on any number of agents."""
+
+    def edges(self, members: Ints, first: int, count: int) -> Edges:
+        if len(members) == 1:
+            return Edges(*np.empty((3, 0), int))
+        edges = self.generate(len(members), first - 1, count)
+        if members[-1] == len(members) - 1:
+            return edges
+        return Edges(edges.offset, members[edges.source], members[edges.target])
+
+    @abstractmethod
+    def generate(self, agents: int, elapsed: int, count: int) -> Edges:
+        """The edges among agents 0..agents-1 (two or more), after `elapsed` rounds."""
+
+
+class Periodic(Generated):
+    """A generated graph that repeats."""
+
+    def period(self, agents: int) -> int:
+        """The rounds after which it repeats."""
+        return 1
+
+    def links(self, members: Ints) -> Edges:
+        return self.edges(members, 1, self.period(len(members))).union()
+
+
+class Ring(Periodic):
+    """Each agent sends to the next."""
+
+    def generate(self, agents: int, elapsed: int, count: int) -> Edges:
+        return _from_hops(agents, count, np.ones((1, 1, 1), int))
+
+
+class Complete(Periodic):
+    """Each agent sends to every other."""
+
+    def generate(self, agents: int, elapsed: int, count: int) -> Edges:
+        return _from_hops(agents, count, np.arange(1, agents).reshape(1, 1, -1))
+
+    def density(self, agents: int) -> float:
+        return agents * (agents - 1.0)
+
+
+class Star(Periodic):
+    """The first agent sends to every other, and each of them to it."""
+
+    def generate(self, agents: int, elapsed: int, count: int) -> Edges:
+        leaves, hub = np.arange(1, agents), np.zeros(agents - 1, int)
+        source, target = np.concatenate([hub, leaves]), np.concatenate([leaves, hub])
+        offset = np.repeat(np.arange(count), len(source))
+        return Edges(offset, np.tile(source, count), np.tile(target, count))
+
+
+class Exponential(Periodic):
+    """Each agent sends to one peer, 1, 2, 4, ... places ahead in turn."""
+
+    def period(self, agents: int) -> int:
+        return max(1, (agents - 1).bit_length())
+
+    def generate(self, agents: int, elapsed: int, count: int) -> Edges:
+        powers = np.arange(elapsed, elapsed + count) % self.period(agents)
+        return _from_hops(agents, count, (2**powers).reshape(-1, 1, 1))
+
+
+@dataclass(frozen=True)
+class RingPlus(Generated):
+    """The ring, and from each agent one more edge, to a fresh random peer each round."""
+
+    seed: int
+
+    def generate(self, agents: int, elapsed: int, count: int) -> Edges:
+        if agents == 2:
+            return Ring().generate(agents, elapsed, count)
+        rng = stream(self.seed, Purpose.GRAPH)
+        rng.bit_generator.advance(elapsed * agents)  # type: ignore[attr-defined]
+        hops = np.ones((count, agents, 2), int)
+        hops[:, :, 1] = rng.random((count, agents)) * (agents - 2) + 2
+        return _from_hops(agents, count, hops)
+
+
+@dataclass(frozen=True)
+class BConnected(Generated):
+    """Ring-plus in which agents take turns to send, each once in `period` rounds.
+
+    No single round is strongly connected, and every `period` consecutive rounds together are.
+    """
+
+    seed: int
+    period: int = 4
+
+    def generate(self, agents: int, elapsed: int, count: int) -> Edges:
+        edges = RingPlus(self.seed).generate(agents, elapsed, count)
+        return edges[(edges.offset + elapsed - edges.source) % self.period == 0]
+
+
+@dataclass(frozen=True)
+class RandomDirected(Generated):
+    """Each round has each possible edge with one probability: by default, two edges an agent."""
+
+    seed: int
+    probability: float | None = None
+
+    def density(self, agents: int) -> float:
+        pairs = agents * (agents - 1)
+        return min(pairs, 2 * agents) if self.probability is None else self.probability * pairs
+
+    def generate(self, agents: int, elapsed: int, count: int) -> Edges:
+        pairs = agents * (agents - 1)
+        chance = self.density(agents) / pairs
+        # Whole blocks of rounds are drawn at once, as one draw a round would be slow.
+        block = int(np.clip(4096 / self.density(agents), 1, 1024))
+        parts = []
+        for number in range(elapsed // block, (elapsed + count - 1) // block + 1):
+            rng = stream(self.seed, Purpose.GRAPH, *divmod(number, 2**32))
+            size = rng.binomial(block * pairs, chance)
+            chosen = np.sort(rng.choice(block * pairs, size, replace=False, shuffle=False))
+            offset, source, hop = np.unravel_index(chosen, (block, agents, agents - 1))
+            parts.append(Edges(offset + number * block, source, (source + hop + 1) % agents))
+        return Edges.concatenate(parts).between(elapsed, elapsed + count)
+
+
+@dataclass(frozen=True)
+class Mobile(Generated):
+    """Agents bounce around a unit square, and send to all within their own radio's range.
+
+    Ranges lie between 0.5 and 1.5 times `radius`, so many links work one way only.
+    """
+
+    seed: int
+    radius: float | None = None
+    speed: float = 0.02
+
+    def density(self, agents: int) -> float:
+        return agents * agents * min(1.0, math.pi * (1.5 * self._radius(agents)) ** 2)
+
+    def generate(self, agents: int, elapsed: int, count: int) -> Edges:
+        from scipy.spatial import KDTree
+
+        x, y, turn, reach = stream(self.seed, Purpose.GRAPH).random((agents, 4)).T
+        ranges = self._radius(agents) * (0.5 + reach)
+        rounds = np.arange(count)[:, None]
+        travelled = self.speed * (rounds + elapsed)
+        x = np.abs((x + travelled * np.cos(2 * np.pi * turn) + 1) % 2 - 1)
+        y = np.abs((y + travelled * np.sin(2 * np.pi * turn) + 1) % 2 - 1)
+        # Rounds lie far apart on a third axis, so one search serves them all.
+        layer = np.broadcast_to(4 * ranges.max() * rounds, x.shape)
+        points = np.stack([x, y, layer], axis=-1).reshape(-1, 3)
+        pairs = KDTree(points).query_pairs(ranges.max(), output_type="ndarray").astype(np.int64)
+        sender, hearer = np.concatenate([pairs, pairs[:, ::-1]]).T
+        x, y = x.ravel(), y.ravel()
+        heard = np.hypot(x[sender] - x[hearer], y[sender] - y[hearer]) <= ranges[sender % agents]
+        keys = np.sort(sender[heard] * agents + hearer[heard] % agents)
+        return Edges(*np.unravel_index(keys, (count, agents, agents)))
+
+    def _radius(self, agents: int) -> float:
+        return self.radius or math.sqrt(1 / agents)
+
+
+@dataclass(frozen=True)
+class Repeating(Graph):
+    """Given edges for `period` rounds, over and over."""
+
+    cycle: Edges
+    period: int
+
+    def edges(self, members: Ints, first: int, count: int) -> Edges:
+        phases = np.arange(first - 1, first - 1 + count) % self.period
+        starts = self.cycle.offset.searchsorted(phases)
+        sizes = self.cycle.offset.searchsorted(phases, side="right") - starts
+        picked = self.cycle[
+            np.arange(sizes.sum()) + np.repeat(starts + sizes - sizes.cumsum(), sizes)
+        ]
+        offset = np.repeat(np.arange(count), sizes)
+        return Edges(offset, picked.source, picked.target).among(members)
+
+    def links(self, members: Ints) -> Edges:
+        return self.cycle.union().among(members)
+
+    def density(self, agents: int) -> float:
+        return len(self.cycle) / self.period
+
+
+@dataclass(frozen=True)
+class Computed(Graph):
+    """Edges from a function of the round, which gives (source, target) rows."""
+
+    function: Callable[[int], Ints]
+
+    def edges(self, members: Ints, first: int, count: int) -> Edges:
+        rounds = [self.function(number) for number in range(first, first + count)]
+        offset = np.repeat(np.arange(count), [len(pairs) for pairs in rounds])
+        return Edges.tidy(offset, *np.concatenate(rounds).T).among(members)
+
+
+def _from_hops(agents: int, count: int, hops: Ints) -> Edges:
+    """Edges to the agents so many places ahead; `hops` broadcasts to (count, agents, degree)."""
+    shape = count, agents, hops.shape[2]
+    source = np.broadcast_to(np.arange(agents)[:, None], shape).ravel()
+    target = source + np.broadcast_to(hops, shape).ravel()
+    target -= agents * (target >= agents)
+    return Edges(np.repeat(np.arange(count), agents * shape[2]), source, target)

@@ -1,0 +1,33 @@
+"""The public description of a run: all that the coordinator is given."""
+
+from dataclasses import dataclass
+
+from coordinator.graphs import Graph
+from protocol.messages import Terms
+
+DEFAULT_ROUNDS = 10_000
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Names, graph and settings. It holds no counts, evidence or observations."""
+
+    names: list[str]
+    terms: Terms
+    graph: Graph
+    rounds: int | None = None
+    alpha: float = 0.01
+    max_settling: int | None = None
+    join_wait: float = 600.0
+
+    def observing_rounds(self, recorded: list[int | None]) -> int:
+        """The rounds with observations, given how many each agent's recording fills."""
+        if self.rounds is not None:
+            return self.rounds
+        return max((max(1, n) for n in recorded if n is not None), default=DEFAULT_ROUNDS)
+
+    @property
+    def settling_cap(self) -> int:
+        """The most rounds that one epoch may spend on settling."""
+        default = max(10**5, 10 * len(self.names) ** 2)
+        return default if self.max_settling is None else self.max_settling

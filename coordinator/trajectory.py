@@ -1,0 +1,63 @@
+"""A bounded record of how the first trial went: thinned states, and the first rounds' edges."""
+
+import numpy as np
+
+from coordinator.edges import Edges
+from protocol.arrays import Floats, Ints
+
+_MOST_FLOATS = 2_000_000
+_MOST_SAMPLES = 1000
+_MOST_GRAPH_ROUNDS = 200
+_MOST_GRAPH_EDGES = 100_000
+
+
+class Trajectory:
+    """States (y, w) by sampled round and agent; NaN for an agent outside the roster."""
+
+    def __init__(self, agents: int, hypotheses: int) -> None:
+        self.states: dict[int, Floats] = {}
+        self.edges = Edges(*np.empty((3, 0), int))
+        """The edges of the first `graph_rounds` rounds, at offsets from round 1."""
+        self.graph_rounds = 0
+        self._shape = agents, 1 + hypotheses
+        self._budget = int(np.clip(_MOST_FLOATS // (agents * (1 + hypotheses)), 4, _MOST_SAMPLES))
+
+    def sampled_rounds(self, rounds: int) -> Ints:
+        """Every observing round if they fit; else a choice for both linear and log axes."""
+        if rounds <= self._budget:
+            return np.arange(1, rounds + 1)
+        half = self._budget // 2
+        chosen = np.concatenate([np.linspace(1, rounds, half), np.geomspace(1, rounds, half)])
+        return np.unique(chosen.round().astype(int))
+
+    def settling_samples(self, first: int, count: int, settling_from: int) -> Ints:
+        """The rounds to sample from a settling span, ever sparser as settling goes on."""
+        rounds = np.arange(first, first + count)
+        spent = rounds - settling_from + 1
+        per_doubling = self._budget / 125
+        marks = np.floor(per_doubling * np.log2([spent, spent + 1]))
+        return np.asarray(rounds[marks[0] != marks[1]])
+
+    def add(self, rounds: Ints, members: Ints, samples: Floats) -> None:
+        """Keep samples: (rounds, members, 1 + hypotheses)."""
+        for number, sample in zip(rounds.tolist(), samples, strict=True):
+            if len(self.states) < 3 * self._budget:
+                self.states[number] = np.full(self._shape, np.nan)
+                self.states[number][members] = sample
+
+    def add_edges(self, first: int, count: int, edges: Edges) -> None:
+        """Keep a span's edges, while they follow on from round 1 and there is room."""
+        count = min(count, _MOST_GRAPH_ROUNDS - self.graph_rounds)
+        if first != self.graph_rounds + 1 or count <= 0:
+            return
+        room = _MOST_GRAPH_EDGES - len(self.edges)
+        if len(edges) > room:
+            count = min(count, int(edges.offset[room]))
+        self.edges = Edges.concatenate([self.edges, edges.between(0, count).shifted(first - 1)])
+        self.graph_rounds += count
+
+    def arrays(self) -> tuple[Ints, Floats]:
+        """The sampled rounds in order, and their states: (rounds, agents, 1 + hypotheses)."""
+        rounds = sorted(self.states)
+        states = np.array([self.states[number] for number in rounds]).reshape(-1, *self._shape)
+        return np.array(rounds, int), states

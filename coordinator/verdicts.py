@@ -1,0 +1,61 @@
+"""From the network's log Bayes factors S to verdicts and an outcome, for every trial at once."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from protocol import pushsum
+from protocol.arrays import Array, Bools, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """Arrays by (trial, hypothesis), or by trial."""
+
+    verdicts: Array
+    """Each is "supported", "rejected", "undecided" or "untested". A baseline has none."""
+    outcome: Array
+    """Each is "identified", "undecided", "none" or "failed"."""
+    leaders: Bools
+    """The best hypothesis, and any that tie with it."""
+
+    @property
+    def best(self) -> Ints:
+        """The first of the leaders, or -1 if there is none."""
+        return np.where(self.leaders.any(axis=1), self.leaders.argmax(axis=1), -1)
+
+
+def judge(beliefs: Floats, tested: Bools, agents: int, alpha: float) -> Judgement:
+    """Judge settled log-beliefs, (trials, hypotheses). S is `agents` times a belief."""
+    threshold = -math.log(alpha)
+    factors = agents * beliefs
+    rejected, supported = factors <= -threshold, factors >= threshold
+    verdicts = np.select(
+        [~tested, rejected, supported], ["untested", "rejected", "supported"], "undecided"
+    )
+    standing = tested & ~rejected
+    top = np.where(standing, factors, -np.inf).max(axis=1, keepdims=True)
+    close = standing & (factors > top - threshold)
+    identified = (top[:, 0] >= threshold) & (close.sum(axis=1) == 1)
+    none = tested.any(axis=1) & ~standing.any(axis=1)
+    outcome = np.select([identified, none], ["identified", "none"], "undecided")
+    return Judgement(verdicts, outcome, _leaders(beliefs, standing))
+
+
+def rank(beliefs: Floats) -> Judgement:
+    """A baseline's judgement: it names the highest belief, but tests nothing."""
+    trials = len(beliefs)
+    leaders = _leaders(beliefs, np.ones(beliefs.shape, bool))
+    return Judgement(np.empty((trials, 0), str), np.full(trials, "undecided"), leaders)
+
+
+def withhold(tested: Bools) -> Judgement:
+    """The judgement of a run that failed its check: nothing is claimed."""
+    verdicts = np.where(tested, "undecided", "untested")
+    return Judgement(verdicts, np.full(len(tested), "failed"), np.zeros(tested.shape, bool))
+
+
+def _leaders(beliefs: Floats, standing: Bools) -> Bools:
+    top = np.where(standing, beliefs, -np.inf).max(axis=1, keepdims=True)
+    return np.asarray(standing & (top - beliefs <= pushsum.TOLERANCE * np.maximum(1, abs(beliefs))))

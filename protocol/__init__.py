@@ -1,0 +1,1 @@
+"""What agents and the coordinator share: messages, sockets and the push-sum step."""

@@ -1,0 +1,31 @@
+"""Every stated limit of size and time."""
+
+MAX_PROCESSES = 1024
+MAX_SIMULATED_AGENTS = 1_000_000
+MAX_HYPOTHESES = 1000
+MAX_SYMBOLS = 65_536
+MAX_NAME_LENGTH = 200
+MAX_ROUNDS = 10**9
+MAX_COUNT = 10**12
+MAX_OBSERVATIONS = 10**15  # float64 counts are exact up to 9e15
+MAX_BELIEFS = 300_000  # trials × hypotheses: the floats in one share
+
+MAX_MESSAGE_BYTES = 16 * 2**20
+MAX_LIST_LENGTH = 2048
+MAX_CONTAINERS = 64  # lists and maps in one message, which bounds nesting too
+
+MAX_WINDOW_ROUNDS = 1024
+MAX_WINDOW_FLOATS = 2**18
+MAX_WINDOW_EDGES = 2**19
+# A link holds at most two windows of shares, and as many again when they are resent.
+MAX_QUEUED_SHARES = 4 * MAX_WINDOW_ROUNDS
+MAX_QUEUED_CONTROL = 256
+
+HEARTBEAT_SECONDS = 0.5
+SILENCE_SECONDS = 3.0  # unheard for this long, an agent counts as absent
+BUSY_SECONDS = 3600.0  # the longest that a living agent may compute without a word
+
+
+def window_rounds(width: int) -> int:
+    """The most rounds in one window when a share holds `width` floats."""
+    return max(1, min(MAX_WINDOW_ROUNDS, MAX_WINDOW_FLOATS // width))

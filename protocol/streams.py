@@ -1,0 +1,22 @@
+"""Independent random streams, each a pure function of the seed and its place."""
+
+from enum import IntEnum
+
+import numpy as np
+
+
+class Purpose(IntEnum):
+    """What a stream is for. Changing a number changes every seeded result."""
+
+    WORLD = 0
+    EVIDENCE = 1
+    OBSERVATIONS = 2
+    GRAPH = 3
+    BAND = 4
+    CHAOS = 5
+
+
+def stream(seed: int, purpose: Purpose, first: int = 0, second: int = 0) -> np.random.Generator:
+    """The stream at a place, such as (trial, agent). Keys of one length cannot collide."""
+    sequence = np.random.SeedSequence(seed, spawn_key=(int(purpose), first, second))
+    return np.random.Generator(np.random.PCG64(sequence))

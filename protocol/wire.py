@@ -1,0 +1,104 @@
+"""Messages to msgpack and back. Whatever is wrong with the bytes, decoding raises WireError."""
+
+import itertools
+from typing import Any, TypeVar
+
+import msgpack
+import msgspec
+import numpy as np
+
+from protocol import limits
+from protocol.arrays import Array, Floats, Ints
+from protocol.errors import WireError
+from protocol.messages import AgentMessage, CoordinatorMessage, FromAgent, FromCoordinator, Share
+
+FLOAT = np.dtype("<f8")
+_DTYPES: dict[Any, np.dtype[Any]] = {Floats: FLOAT, Ints: np.dtype("<i8")}
+_Container = TypeVar("_Container")
+
+# Shares are the hot path, so they reuse one packer. Only an agent's main thread sends them.
+_pack_share = msgpack.Packer().pack
+
+
+def encode(message: FromAgent | FromCoordinator) -> bytes:
+    """A control message as bytes."""
+    fields = msgspec.to_builtins(message, builtin_types=[bytes], enc_hook=_array_to_bytes)
+    data: bytes = msgpack.packb(fields)
+    if len(data) > limits.MAX_MESSAGE_BYTES:
+        # The receiver would drop the connection without a word.
+        raise WireError(f"a {type(message).__name__} of {len(data):,} bytes is too large to send")
+    return data
+
+
+def decode_from_agent(data: bytes) -> AgentMessage:
+    """A control message that an agent sent."""
+    message: AgentMessage = _decode(data, AgentMessage)
+    return message
+
+
+def decode_from_coordinator(data: bytes) -> CoordinatorMessage:
+    """A control message that the coordinator sent."""
+    message: CoordinatorMessage = _decode(data, CoordinatorMessage)
+    return message
+
+
+def encode_share(run: int, epoch: int, round: int, sender: int, values: Floats) -> bytes:
+    """A share as bytes."""
+    data: bytes = _pack_share((run, epoch, round, sender, values.tobytes()))
+    return data
+
+
+def decode_share(data: bytes, width: int) -> Share:
+    """A share that holds `width` finite floats."""
+    if len(data) > 8 * width + 64:
+        raise WireError(f"a share of {len(data):,} bytes is too long")
+    try:
+        share = msgspec.convert(msgpack.unpackb(data, max_array_len=5), Share, builtin_types=_BYTES)
+    except (ValueError, TypeError) as error:
+        raise WireError(f"malformed share: {error}") from None
+    if len(share.values) != 8 * width:
+        raise WireError(f"a share holds {len(share.values)} bytes, not {width} floats")
+    # Only NaN, infinity and magnitudes over 5e303 have these high bytes. This test is ten times
+    # as fast as numpy's on a short vector.
+    high_bytes = share.values[7::8]
+    if 0x7F in high_bytes or 0xFF in high_bytes:
+        raise WireError("a share holds a value that is not finite")
+    return share
+
+
+_BYTES = (bytes,)  # stops msgspec from reading text as base64
+
+
+def _decode(data: bytes, kind: Any) -> Any:
+    if len(data) > limits.MAX_MESSAGE_BYTES:
+        raise WireError(f"a message of {len(data):,} bytes is too long")
+    containers = itertools.count(1)
+
+    def count(container: _Container) -> _Container:
+        if next(containers) > limits.MAX_CONTAINERS:
+            raise ValueError(f"more than {limits.MAX_CONTAINERS} lists and maps")
+        return container
+
+    try:
+        fields = msgpack.unpackb(
+            data,
+            max_array_len=limits.MAX_LIST_LENGTH,
+            max_map_len=32,
+            max_ext_len=0,
+            list_hook=count,
+            object_hook=count,
+        )
+        return msgspec.convert(fields, kind, builtin_types=_BYTES, dec_hook=_array_from_bytes)
+    except (ValueError, TypeError) as error:
+        raise WireError(f"malformed message: {error!s:.200}") from None
+
+
+def _array_to_bytes(array: Array) -> bytes:
+    return array.astype("<f8" if array.dtype.kind == "f" else "<i8", copy=False).tobytes()
+
+
+def _array_from_bytes(kind: Any, data: Any) -> Array:
+    array = np.frombuffer(data, _DTYPES[kind])
+    if not np.isfinite(array).all():
+        raise ValueError("a value is not finite")
+    return array
