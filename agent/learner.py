@@ -36,6 +36,12 @@ class Learner:
         self._evidence_and_sizes = np.dstack([self.evidence, self.evidence.sum(axis=2)])
         self._rewind()
 
+    def _rewind(self) -> None:
+        self._rounds: int = 0
+        self.observed: Floats = np.zeros(self.evidence.shape[1:])
+        self._scores: Floats = np.zeros(self.evidence.shape[:2])
+        self.source: Source = self._open_source()
+
     @property
     def scores(self) -> Floats:
         """L now: (hypotheses × trials, agents)."""
@@ -91,12 +97,6 @@ class Learner:
             path.append(self.model.score(self.evidence, observed[:, None]))
             self.observed, self._scores = observed[-1], path[-1][-1]
         return np.diff(np.concatenate(path), axis=0)
-
-    def _rewind(self) -> None:
-        self._rounds: int = 0
-        self.observed: Floats = np.zeros(self.evidence.shape[1:])
-        self._scores: Floats = np.zeros(self.evidence.shape[:2])
-        self.source: Source = self._open_source()
 
     def _open_source(self) -> Source:
         if self._first.observations is not None:

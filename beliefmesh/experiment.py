@@ -104,6 +104,7 @@ class Settings:
     trials: Annotated[int, _whole(1, limits.MAX_BELIEFS)] = 1
     max_settling: Annotated[int, _whole(0, limits.MAX_ROUNDS)] | None = None
     join_wait: Annotated[float, _POSITIVE] = 600.0
+    grace: Annotated[float, _POSITIVE] = 60.0
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,7 @@ class Options(TypedDict, total=False):
     evidence_size: tuple[int, int]
     truth: str
     join_wait: float
+    grace: float
 
 
 class Option(NamedTuple):
@@ -79,6 +80,7 @@ OPTIONS = {
     "trials": Option("", count, "N", "independent repetitions, side by side (default: 1)"),
     "max_settling": Option("", count, "N", "most settling rounds (default: 100000 or more)"),
     "join_wait": Option("", float, "SECONDS", "how long to wait for a start (default: 600)"),
+    "grace": Option("", float, "SECONDS", "how long to wait for a return (default: 60)"),
     "graph": Option("graph", str, "KIND|FILE", f"{', '.join(GRAPH_KINDS)}, or an edge file"),
     "bucket": Option("graph", float, "TIME", "edge file: the time in one round (default: 1)"),
     "probability": Option("graph", float, "P", "random: each edge's chance in each round"),

@@ -1,6 +1,7 @@
 """From an experiment to its public plan and its agents' private data."""
 
 import hashlib
+import itertools
 import platform
 from dataclasses import asdict, dataclass
 from os import PathLike
@@ -49,6 +50,14 @@ class Study:
             for name, data in zip(self.plan.names, agents, strict=True):
                 data.require_baseline(terms.rule, f"{experiment.origin}, agent {name!r}")
         return agents
+
+    def load_agent(self, index: int) -> AgentData:
+        """One agent's data, where that agent runs. No other agent's files are opened."""
+        experiment, terms = self.experiment, self.plan.terms
+        if experiment.world is None:
+            return load_listed(experiment, experiment.agents[index])
+        agents = world.generate(experiment.world, terms.hypotheses, terms.agents, terms.seed)
+        return next(itertools.islice(agents, index, None))
 
     def describe(self, command: str) -> dict[str, Any]:
         """What it takes to repeat the run: public settings, and private inputs by path and hash."""
@@ -103,7 +112,7 @@ def open_study(experiment: Experiment) -> Study:
     terms = Terms(hypotheses, len(names), settings.seed, batch, settings.trials, settings.rule)
     plan = Plan(
         names, terms, graph, settings.rounds, settings.alpha, settings.max_settling,
-        settings.join_wait,
+        settings.join_wait, settings.grace,
     )  # fmt: skip
     if terms.width - 1 > limits.MAX_BELIEFS:
         raise InputError(

@@ -19,6 +19,7 @@ class Plan:
     alpha: float = 0.01
     max_settling: int | None = None
     join_wait: float = 600.0
+    grace: float = 60.0
 
     def observing_rounds(self, recorded: list[int | None]) -> int:
         """The rounds with observations, given how many each agent's recording fills."""

@@ -1,0 +1,23 @@
+import os
+
+import pytest
+
+from tests.support import ROOT
+
+
+@pytest.fixture(autouse=True)
+def _in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def sabotage(tmp_path, monkeypatch):
+    """Run some code first in every interpreter that the test starts, and so in its agents."""
+
+    def install(code):
+        folder = tmp_path / "sabotage"
+        folder.mkdir()
+        (folder / "sitecustomize.py").write_text(code)
+        monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(folder), str(ROOT)]))
+
+    return install
