@@ -63,10 +63,8 @@ def _drive(machine: AgentMachine, ports: "_Sockets") -> m.Stop:
         machine.tick(clock.now())
         mixer = machine.mixer
         if mixer is not None and mixer.mixing:
-            # Block on the peers alone, which is faster than polling. The coordinator gets its
-            # turn when the windows run out, or when nothing useful comes.
-            while mixer.mixing and (share := ports.receive()) and machine.on_share(share):
-                pass
+            # It blocks on the peers alone, which is faster than polling.
+            mixer.mix()
         elif dict(ports.poller.poll(_TICK_MS)).get(ports.inbound) and (share := ports.receive()):
             machine.on_share(share)
         while machine.stop is None and ports.control.poll(0):
@@ -94,8 +92,8 @@ class _Sockets:
             self.control.send(wire.encode(message), _NOW)
 
     def listen(self, welcome: m.Welcome) -> str:
-        self._width = welcome.terms.width
-        self.inbound.maxmsgsize = 8 * self._width + 1024  # room for the handshake too
+        self._size, self._receive = 8 * welcome.terms.width, self.inbound.recv
+        self.inbound.maxmsgsize = self._size + 1024  # room for the handshake too
         self.inbound.bind(self._contact.listen)
         self.poller.register(self.inbound, zmq.POLLIN)
         return self._contact.listen
@@ -106,19 +104,20 @@ class _Sockets:
         self._outbound = open_socket(self._context, zmq.ROUTER, limits.MAX_QUEUED_SHARES, 1024)
         self._send = self._outbound.send
         self._addresses = addresses
-        self._routes: dict[int, bytes] = {}
+        self._routes = [b""] * len(addresses)
 
-    def send(self, target: int, share: bytes) -> None:
-        try:
-            self._send(self._routes.get(target) or self._open_route(target), _MORE_NOW)
-            self._send(share, _NOW)
-        except zmq.Again:
-            pass  # a full queue is a lost share, which the receiver reports
+    def send(self, targets: list[int], share: bytes) -> None:
+        send, routes = self._send, self._routes
+        for target in targets:
+            try:
+                send(routes[target] or self._open_route(target), _MORE_NOW)
+                send(share, _NOW)
+            except zmq.Again:
+                pass  # a full queue is a lost share, which the receiver reports
 
     def receive(self) -> m.Share | None:
-        """The next share, or None if none comes in time or it is malformed."""
         try:
-            return wire.decode_share(self.inbound.recv(), self._width)
+            return wire.decode_share(self._receive(), self._size)
         except (zmq.Again, WireError):
             return None
 

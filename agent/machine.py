@@ -6,15 +6,15 @@ from typing import Protocol
 from agent.audit import audit
 from agent.data import AgentData
 from agent.learner import Learner
-from agent.mixer import Mixer
+from agent.mixer import Mixer, Peers
 from protocol import limits
 from protocol import messages as m
 from protocol.arrays import Floats
 from protocol.errors import RunError, WireError
 
 
-class Ports(Protocol):
-    """What the machine asks of the world. Nothing here blocks, and anything sent may be lost."""
+class Ports(Peers, Protocol):
+    """What the machine asks of the world. Anything sent may be lost."""
 
     def tell(self, message: m.AgentMessage) -> None:
         """Send to the coordinator."""
@@ -24,9 +24,6 @@ class Ports(Protocol):
 
     def connect(self, addresses: list[str]) -> None:
         """Drop all connections to peers, and use these addresses from now on."""
-
-    def send(self, target: int, share: bytes) -> None:
-        """Send to a peer."""
 
 
 @dataclass(frozen=True)
@@ -72,17 +69,17 @@ class AgentMachine:
         else:
             self._ports.tell(m.Waiting(me.name, me.session, *position, self.mixer.missing))
 
-    def on_share(self, share: m.Share) -> bool:
-        """Take a share whose sender has been verified. False if it was of no use."""
-        if share.run != self._run or not 0 <= share.sender < self._agents:
-            return False
-        mixer = self.mixer
-        if mixer is not None and share.epoch <= mixer.epoch:
-            return share.epoch == mixer.epoch and mixer.add_share(share)
-        # A peer has heard of the next epoch first.
-        if len(self._early) < self._most_early:
-            self._early.append(share)
-        return False
+    def on_share(self, share: m.Share) -> None:
+        """Take a share that the mixer did not receive itself, or could not use."""
+        run, epoch, *_ = share
+        if run != self._run:
+            return
+        if epoch > (self.mixer.epoch if self.mixer else 0):
+            # A peer has heard of the next epoch first.
+            if len(self._early) < self._most_early:
+                self._early.append(share)
+        elif self.mixer and epoch == self.mixer.epoch:
+            self.mixer.add_share(share)
 
     def on_message(self, message: m.CoordinatorMessage, now: float) -> None:
         """Follow an instruction. Repeats and stale ones do no harm."""
@@ -124,7 +121,9 @@ class AgentMachine:
             self._ports.tell(m.Report(me.name, me.session, epoch.number, first, state, samples))
 
         self._ports.connect(epoch.addresses)
-        self.mixer = Mixer(self._run, self._index, epoch, self._learner, self._ports.send, report)
+        self.mixer = Mixer(
+            self._run, self._index, epoch, self._learner, self._ports, report, self.on_share
+        )
         early, self._early = self._early, []
         for share in early:
             self.on_share(share)

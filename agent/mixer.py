@@ -1,12 +1,16 @@
-"""Push-sum through one epoch: the hot path of an agent, with no I/O of its own.
+"""Push-sum through one epoch: the hot path of an agent.
 
 A round ends when its in-neighbours' shares are in. They are summed in sender order, so the result
 does not depend on timing. There is no barrier: shares that come early wait in the inbox.
+
+An agent wakes once or twice a round with cold caches, where every Python call costs microseconds.
+So the rounds run in one generator, on local variables, and it pauses only when no share comes.
 """
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import accumulate, pairwise
+from typing import Protocol
 
 import numpy as np
 
@@ -15,7 +19,17 @@ from protocol import limits, pushsum
 from protocol.arrays import Floats, Ints
 from protocol.errors import WireError
 from protocol.messages import Epoch, Share, Window
-from protocol.wire import FLOAT, encode_share
+from protocol.wire import FLOAT, pack_share
+
+
+class Peers(Protocol):
+    """The links to other agents. Any share may be lost, repeated or late."""
+
+    def send(self, targets: list[int], share: bytes) -> None:
+        """Send a share to each target, without blocking."""
+
+    def receive(self) -> Share | None:
+        """The next sound share from a verified sender, or None if none comes in a moment."""
 
 
 class Mixer:
@@ -27,106 +41,97 @@ class Mixer:
         index: int,
         epoch: Epoch,
         learner: Learner,
-        send: Callable[[int, bytes], None],
+        peers: Peers,
         report: Callable[[int, Floats, Floats], None],
+        stray: Callable[[Share], None],
     ) -> None:
         self.epoch = epoch.number
         self.round = epoch.start
         """The round in hand, or the next one."""
-        self.mixing = False
-        """Whether a round is in hand, waiting for shares."""
+        self.missing: list[int] = []
+        """The senders whose shares the round in hand still lacks."""
         self._run, self._index, self._learner = run, index, learner
-        self._send, self._report = send, report
+        self._peers, self._report, self._stray = peers, report, stray
         self._horizon = 2 * limits.window_rounds(learner.terms.width)
-        self._inbox: dict[int, dict[int, bytes]] = {}
+        self._inbox: dict[tuple[int, int], bytes] = {}
         self._windows: deque[Window] = deque()
         self._next_window = epoch.start
+        self._rounds: Iterator[bool] | None = None
         learner.seek(epoch.observed)
         self._state = pushsum.anchor(learner.scores[:, 0])
 
     @property
-    def missing(self) -> list[int]:
-        """The senders whose shares the round in hand still lacks."""
-        if not self.mixing:
-            return []
-        arrived = self._inbox.get(self.round, {})
-        return [sender for sender in self._senders[len(self._states)] if sender not in arrived]
+    def mixing(self) -> bool:
+        """Whether there is a window to work on."""
+        return bool(self._windows)
 
     def add_window(self, window: Window) -> None:
-        """Queue a window if it is the next one, and mix as far as possible."""
-        if window.first != self._next_window:
-            return
-        _check(window, self._learner.terms.agents)
-        self._next_window += len(window.out_degrees)
-        self._windows.append(window)
-        if not self.mixing:
-            self._begin_window()
-            self._mix()
+        """Queue a window, if it is the next one."""
+        if window.first == self._next_window:
+            _check(window, self._learner.terms.agents)
+            self._next_window += len(window.out_degrees)
+            self._windows.append(window)
 
-    def add_share(self, share: Share) -> bool:
-        """Take a share of this epoch, and mix as far as possible. False if it was of no use."""
-        number = share.round
-        if not self.round <= number < self.round + self._horizon:
-            return False
-        arrived = self._inbox.get(number)
-        if arrived is None:
-            arrived = self._inbox[number] = {}
-        elif share.sender in arrived:
-            return False
-        arrived[share.sender] = share.values
-        if number == self.round and self.mixing:
-            self._mix()
-        return True
+    def add_share(self, share: Share) -> None:
+        """Keep a share of this epoch for its round."""
+        _, _, number, sender, values = share
+        if self.round <= number < self.round + self._horizon:
+            self._inbox[number, sender] = values
 
-    def _mix(self) -> None:
-        while self.mixing:
-            offset = len(self._states)
-            senders = self._senders[offset]
-            arrived = self._inbox.get(self.round, _NOTHING)
-            for sender in senders:
-                if sender not in arrived:
-                    return
-            self._inbox.pop(self.round, None)
-            state = self._kept + self._growth[offset]
-            for sender in senders:
-                state += np.frombuffer(arrived[sender], FLOAT)
-            self._state = state
-            self._states.append(state)
-            self.round += 1
-            if offset + 1 < len(self._senders):
-                self._push(self._targets[offset + 1])
-            else:
-                self._end_window()
+    def mix(self) -> None:
+        """Work until the window in hand ends, or nothing useful comes."""
+        self._rounds = self._rounds or self._window_rounds(self._windows[0])
+        if not next(self._rounds, False):
+            self._windows.popleft()
+            self._rounds = None
 
-    def _push(self, targets: list[int]) -> None:
-        self._kept = pushsum.split(self._state, len(targets) + 1.0)
-        data = encode_share(self._run, self.epoch, self.round, self._index, self._kept)
-        for target in targets:
-            self._send(target, data)
-
-    def _begin_window(self) -> None:
-        window = self._windows[0]
-        self._targets = _by_round(window.out_degrees, window.targets)
-        self._senders = _by_round(window.in_degrees, window.senders)
-        growth = np.zeros((len(self._targets), len(self._state)))
+    def _window_rounds(self, window: Window) -> Iterator[bool]:
+        run, epoch, index, horizon = self._run, self.epoch, self._index, self._horizon
+        inbox, send, receive = self._inbox, self._peers.send, self._peers.receive
+        split, state, states = pushsum.split, self._state, []
+        # Copying into one buffer is cheaper than making an array of each share.
+        buffer = memoryview(bytearray(state.nbytes))
+        received = np.frombuffer(buffer, FLOAT)
+        growth = np.zeros((len(window.out_degrees), len(state)))
         if window.observing:
             growth[:, 1:] = self._learner.advance(len(growth))[:, :, 0]
-        self._growth = list(growth)
-        self._states: list[Floats] = []
-        self.mixing = True
-        self._push(self._targets[0])
+        rounds = zip(
+            range(window.first, window.first + len(growth)),
+            _by_round(window.out_degrees, window.targets),
+            _by_round(window.in_degrees, window.senders),
+            list(window.out_degrees[:, None] + np.ones(len(state))),
+            list(growth),
+            strict=True,
+        )
+        for number, targets, senders, parts, increment in rounds:
+            state = split(state, parts)
+            send(targets, pack_share((run, epoch, number, index, state.tobytes())))
+            state += increment
+            for sender in senders:
+                while (number, sender) not in inbox:
+                    share = receive()
+                    if share:
+                        their_run, their_epoch, due, source, values = share
+                        if (
+                            their_run == run
+                            and their_epoch == epoch
+                            and 0 <= due - number < horizon
+                        ):
+                            inbox[due, source] = values
+                            continue
+                        self._stray(share)
+                    self.round = number
+                    self.missing = [s for s in senders if s >= sender and (number, s) not in inbox]
+                    yield True
+                buffer[:] = inbox.pop((number, sender))
+                state += received
+            states.append(state)
 
-    def _end_window(self) -> None:
-        window = self._windows.popleft()
-        sampled = np.array([self._states[offset] for offset in window.samples])
-        sampled = pushsum.first_trial(sampled.reshape(-1, len(self._state)), self._learner.terms)
-        self._report(window.first, self._state, sampled)
-        self.mixing = False
-        if self._windows:
-            self._begin_window()
-
-
-_NOTHING: dict[int, bytes] = {}
+        self._state, self.round, self.missing = state, window.first + len(states), []
+        for key in [key for key in inbox if key[0] < self.round]:  # repeats of shares since used
+            del inbox[key]
+        sampled = np.array([states[offset] for offset in window.samples]).reshape(-1, len(state))
+        self._report(window.first, state, pushsum.first_trial(sampled, self._learner.terms))
 
 
 def _by_round(degrees: Ints, neighbours: Ints) -> list[list[int]]:

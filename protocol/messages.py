@@ -18,14 +18,8 @@ Text: TypeAlias = Annotated[str, Meta(max_length=10_000)]
 Rule: TypeAlias = Literal["uncertain", "surrogate", "dogmatic"]
 
 
-class Share(Struct, array_like=True, forbid_unknown_fields=True, gc=False):
-    """One agent's (y, w) share for one round: the only message between agents."""
-
-    run: int
-    epoch: int
-    round: int
-    sender: int
-    values: bytes
+Share: TypeAlias = tuple[int, int, int, int, bytes]
+"""(run, epoch, round, sender, the floats y and w): the only message between agents."""
 
 
 class Terms(Struct, frozen=True):

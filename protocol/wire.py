@@ -1,6 +1,7 @@
 """Messages to msgpack and back. Whatever is wrong with the bytes, decoding raises WireError."""
 
 import itertools
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import msgpack
@@ -15,9 +16,10 @@ from protocol.messages import AgentMessage, CoordinatorMessage, FromAgent, FromC
 FLOAT = np.dtype("<f8")
 _DTYPES: dict[Any, np.dtype[Any]] = {Floats: FLOAT, Ints: np.dtype("<i8")}
 _Container = TypeVar("_Container")
+_BYTES = (bytes,)  # stops msgspec from reading text as base64
 
 # Shares are the hot path, so they reuse one packer. Only an agent's main thread sends them.
-_pack_share = msgpack.Packer().pack
+pack_share: Callable[[Share], bytes] = msgpack.Packer().pack
 
 
 def encode(message: FromAgent | FromCoordinator) -> bytes:
@@ -42,31 +44,25 @@ def decode_from_coordinator(data: bytes) -> CoordinatorMessage:
     return message
 
 
-def encode_share(run: int, epoch: int, round: int, sender: int, values: Floats) -> bytes:
-    """A share as bytes."""
-    data: bytes = _pack_share((run, epoch, round, sender, values.tobytes()))
-    return data
-
-
-def decode_share(data: bytes, width: int) -> Share:
-    """A share that holds `width` finite floats."""
-    if len(data) > 8 * width + 64:
-        raise WireError(f"a share of {len(data):,} bytes is too long")
+def decode_share(data: bytes, size: int) -> Share:
+    """A share whose floats are finite and take up `size` bytes."""
     try:
-        share = msgspec.convert(msgpack.unpackb(data, max_array_len=5), Share, builtin_types=_BYTES)
+        share: Share = msgpack.unpackb(data, use_list=False, max_array_len=5)
+        run, epoch, round, sender, values = share
     except (ValueError, TypeError) as error:
         raise WireError(f"malformed share: {error}") from None
-    if len(share.values) != 8 * width:
-        raise WireError(f"a share holds {len(share.values)} bytes, not {width} floats")
+    if not (
+        type(run) is type(epoch) is type(round) is type(sender) is int
+        and type(values) is bytes
+        and len(values) == size
+    ):
+        raise WireError(f"a share must be four integers and {size} bytes")
     # Only NaN, infinity and magnitudes over 5e303 have these high bytes. This test is ten times
     # as fast as numpy's on a short vector.
-    high_bytes = share.values[7::8]
+    high_bytes = values[7::8]
     if 0x7F in high_bytes or 0xFF in high_bytes:
         raise WireError("a share holds a value that is not finite")
     return share
-
-
-_BYTES = (bytes,)  # stops msgspec from reading text as base64
 
 
 def _decode(data: bytes, kind: Any) -> Any:
