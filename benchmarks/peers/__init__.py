@@ -1,0 +1,1 @@
+"""What beliefmesh is measured against."""

@@ -1,0 +1,22 @@
+"""An interpreter per agent, which only imports what an agent imports."""
+
+import subprocess
+import sys
+import time
+
+from benchmarks.harness import Figures, pss_mib
+
+_CODE = "import numpy.random, scipy.special, zmq, msgpack, msgspec; print(flush=True); input()"
+
+
+def run(agents: int) -> Figures:
+    """Time the start of the processes, and weigh them."""
+    launched = time.perf_counter()
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    processes = [subprocess.Popen([sys.executable, "-c", _CODE], **pipes) for _ in range(agents)]
+    for process in processes:
+        process.stdout.readline()
+    figures = {"launch": time.perf_counter() - launched, "pss": pss_mib([p.pid for p in processes])}
+    for process in processes:
+        process.communicate(b"\n")
+    return figures
