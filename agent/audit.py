@@ -4,10 +4,10 @@ import numpy as np
 
 from agent.learner import Learner
 from protocol.arrays import Floats
+from protocol.limits import BAND_TRIALS
 from protocol.messages import Findings
 from protocol.streams import Purpose, stream
 
-_BAND_TRIALS = 4
 _CELLS_AT_ONCE = 2**18
 
 
@@ -37,7 +37,7 @@ def _findings(learner: Learner, place: int, index: int) -> Findings:
     error = np.abs(model.score(evidence, size * truth) - limit) / tolerance
     findings.limit_error = np.where(unbounded, 0.0, error).max(axis=1)
 
-    scores = _drawn_scores(learner, index, evidence[:, :_BAND_TRIALS], truth)
+    scores = _drawn_scores(learner, index, evidence[:, :BAND_TRIALS], truth)
     if scores is not None:
         mean = scores.mean(axis=1)
         findings.band_mean, findings.band_variance = mean, scores.var(axis=1, ddof=1)

@@ -1,4 +1,8 @@
-"""The agent's state machine. Messages and time come in; instructions go out through `Ports`."""
+"""The agent's state machine. Messages and time come in; instructions go out through `Ports`.
+
+Nothing here is acknowledged or timed out. Whenever the agent is stuck it says where, and the
+coordinator repeats what is missing; so every instruction is harmless to repeat.
+"""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -10,7 +14,10 @@ from agent.mixer import Mixer, Peers
 from protocol import limits
 from protocol import messages as m
 from protocol.arrays import Floats
-from protocol.errors import RunError, WireError
+from protocol.errors import InputError, RunError, WireError
+from protocol.wire import pack_share
+
+_PING = 0  # the round of a share that only shows that its link works
 
 
 class Ports(Peers, Protocol):
@@ -34,44 +41,51 @@ class Identity:
     hypotheses: list[str]
     session: int
     pid: int
+    restarts: int
     fingerprint: str
 
 
 class AgentMachine:
     """Says hello, joins, mixes as instructed and reports, until it is told to stop."""
 
-    def __init__(self, me: Identity, data: AgentData, ports: Ports, patience: float) -> None:
+    def __init__(self, me: Identity, data: AgentData, ports: Ports, join_wait: float) -> None:
         self.me = me
         self.mixer: Mixer | None = None
         self.stop: m.Stop | None = None
-        self._data, self._ports, self._patience = data, ports, patience
+        self._data, self._ports, self._patience = data, ports, join_wait
         self._join: m.Join | None = None
         self._early: list[m.Share] = []
+        self._probe: list[int] = []
+        self._heard: set[int] = set()
         self._position = (0, 0)
-        self._last_heard = self._next_call = 0.0
+        self._last_news = self._next_call = 0.0
 
     def tick(self, now: float) -> None:
         """Let time pass, counted from the agent's start: speak up when nothing has moved."""
-        position = (self.mixer.epoch, self.mixer.round) if self.mixer else (0, 0)
+        me, mixer = self.me, self.mixer
+        position = (mixer.epoch, mixer.round) if mixer else (0, 0)
         if position != self._position:
-            self._position, self._last_heard = position, now
+            self._position, self._last_news = position, now
             self._next_call = now + limits.HEARTBEAT_SECONDS
-        if now - self._last_heard > self._patience:
-            raise RunError(f"The coordinator has not answered for {self._patience:g} s.")
+        if now - self._last_news > self._patience:
+            raise RunError(
+                f"The coordinator has not answered {me.name} for {self._patience:g} s. "
+                "Check that it runs, and that its address and port can be reached."
+            )
         if now < self._next_call:
             return
         self._next_call = now + limits.HEARTBEAT_SECONDS
-        me = self.me
         if self._join is None:
             self._ports.tell(m.Hello(me.name, me.session, m.VERSION, me.hypotheses))
-        elif self.mixer is None:
-            self._ports.tell(self._join)
-        else:
-            self._ports.tell(m.Waiting(me.name, me.session, *position, self.mixer.missing))
+            return
+        self._ports.tell(self._join)  # the coordinator may have restarted
+        missing = mixer.missing if mixer else []
+        self._ports.tell(m.Waiting(me.name, me.session, *position, missing, sorted(self._heard)))
+        self._ping()
 
     def on_share(self, share: m.Share) -> None:
         """Take a share that the mixer did not receive itself, or could not use."""
-        run, epoch, *_ = share
+        run, epoch, number, sender, _ = share
         if run != self._run:
             return
         if epoch > (self.mixer.epoch if self.mixer else 0):
@@ -79,15 +93,18 @@ class AgentMachine:
             if len(self._early) < self._most_early:
                 self._early.append(share)
         elif self.mixer and epoch == self.mixer.epoch:
-            self.mixer.add_share(share)
+            if number == _PING:
+                self._heard.add(sender)
+            else:
+                self.mixer.add_share(share)
 
     def on_message(self, message: m.CoordinatorMessage, now: float) -> None:
-        """Follow an instruction. Repeats and stale ones do no harm."""
-        self._last_heard = now
+        """Follow an instruction."""
+        self._last_news = now
         me, mixer = self.me, self.mixer
         match message:
             case m.Refused():
-                raise RunError(f"The coordinator refused {me.name}: {message.reason}")
+                raise InputError(f"The coordinator refused {me.name}: {message.reason}")
             case m.Stop():
                 self.stop = message
             case m.Welcome() if self._join is None:
@@ -96,6 +113,8 @@ class AgentMachine:
                 self._begin_epoch(message)
             case m.Window() if mixer and message.epoch == mixer.epoch:
                 mixer.add_window(message)
+            case m.Resend() if mixer and message.epoch == mixer.epoch:
+                mixer.resend(message.round, message.target)
             case m.Collect() if mixer and message.epoch == mixer.epoch:
                 findings = audit(self._learner)[0]
                 self._ports.tell(m.Result(me.name, me.session, mixer.epoch, findings))
@@ -104,16 +123,19 @@ class AgentMachine:
         me, terms = self.me, welcome.terms
         if me.name not in welcome.names or len(welcome.names) != terms.agents:
             raise WireError("the welcome's names do not add up")
-        self._run, self._agents = welcome.run, terms.agents
+        self._run, self._terms, self._patience = welcome.run, terms, welcome.patience
         self._index = welcome.names.index(me.name)
         self._most_early = 2 * limits.window_rounds(terms.width) * terms.agents
         self._learner = Learner({self._index: self._data}, terms)
         address, rounds = self._ports.listen(welcome), self._learner.recorded_rounds
-        self._join = m.Join(me.name, me.session, self._run, address, me.pid, me.fingerprint, rounds)
+        self._join = m.Join(
+            me.name, me.session, self._run, address, me.pid, me.restarts, me.fingerprint, rounds
+        )
         return self._join
 
     def _begin_epoch(self, epoch: m.Epoch) -> None:
-        if len(epoch.addresses) != self._agents:
+        agents = self._terms.agents
+        if len(epoch.addresses) != agents or max(epoch.probe, default=0) >= agents:
             raise WireError("the epoch's addresses do not add up")
 
         def report(first: int, state: Floats, samples: Floats) -> None:
@@ -124,6 +146,14 @@ class AgentMachine:
         self.mixer = Mixer(
             self._run, self._index, epoch, self._learner, self._ports, report, self.on_share
         )
+        self._probe, self._heard = epoch.probe, set()
+        self._ping()
         early, self._early = self._early, []
         for share in early:
             self.on_share(share)
+
+    def _ping(self) -> None:
+        if self.mixer and self._probe:
+            nothing = bytes(8 * self._terms.width)
+            ping = self._run, self.mixer.epoch, _PING, self._index, nothing
+            self._ports.send(self._probe, pack_share(ping))

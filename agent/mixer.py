@@ -57,6 +57,8 @@ class Mixer:
         self._windows: deque[Window] = deque()
         self._next_window = epoch.start
         self._rounds: Iterator[bool] | None = None
+        # A peer is at most two windows behind, so older shares are never asked for.
+        self._recent: deque[tuple[Window, list[Floats]]] = deque(maxlen=2)
         learner.seek(epoch.observed)
         self._state = pushsum.anchor(learner.scores[:, 0])
 
@@ -66,8 +68,12 @@ class Mixer:
         return bool(self._windows)
 
     def add_window(self, window: Window) -> None:
-        """Queue a window, if it is the next one."""
-        if window.first == self._next_window:
+        """Queue the next window, or report a finished one again."""
+        if window.first < self._next_window:  # asked again, so its report may have been lost
+            for recent, states in self._recent:
+                if recent.first == window.first and len(states) > len(recent.out_degrees):
+                    self._send_report(recent, states)
+        elif window.first == self._next_window and len(self._windows) < 2:
             _check(window, self._learner.terms.agents)
             self._next_window += len(window.out_degrees)
             self._windows.append(window)
@@ -77,6 +83,16 @@ class Mixer:
         _, _, number, sender, values = share
         if self.round <= number < self.round + self._horizon:
             self._inbox[number, sender] = values
+
+    def resend(self, start: int, target: int) -> None:
+        """Send `target` the shares that it was sent from round `start` on."""
+        for window, states in self._recent:
+            rounds = zip(_by_round(window.out_degrees, window.targets), states, strict=False)
+            for number, (targets, state) in enumerate(rounds, window.first):
+                if number >= start and target in targets:
+                    values = pushsum.split(state, len(targets) + 1.0).tobytes()
+                    share = self._run, self.epoch, number, self._index, values
+                    self._peers.send([target], pack_share(share))
 
     def mix(self) -> None:
         """Work until the window in hand ends, or nothing useful comes."""
@@ -88,13 +104,15 @@ class Mixer:
     def _window_rounds(self, window: Window) -> Iterator[bool]:
         run, epoch, index, horizon = self._run, self.epoch, self._index, self._horizon
         inbox, send, receive = self._inbox, self._peers.send, self._peers.receive
-        split, state, states = pushsum.split, self._state, []
+        split, state = pushsum.split, self._state
+        states = [state]  # before each round, and after the last
         # Copying into one buffer is cheaper than making an array of each share.
         buffer = memoryview(bytearray(state.nbytes))
         received = np.frombuffer(buffer, FLOAT)
         growth = np.zeros((len(window.out_degrees), len(state)))
         if window.observing:
             growth[:, 1:] = self._learner.advance(len(growth))[:, :, 0]
+        self._recent.append((window, states))
         rounds = zip(
             range(window.first, window.first + len(growth)),
             _by_round(window.out_degrees, window.targets),
@@ -127,11 +145,15 @@ class Mixer:
                 state += received
             states.append(state)
 
-        self._state, self.round, self.missing = state, window.first + len(states), []
+        self._state, self.round, self.missing = state, window.first + len(growth), []
         for key in [key for key in inbox if key[0] < self.round]:  # repeats of shares since used
             del inbox[key]
-        sampled = np.array([states[offset] for offset in window.samples]).reshape(-1, len(state))
-        self._report(window.first, state, pushsum.first_trial(sampled, self._learner.terms))
+        self._send_report(window, states)
+
+    def _send_report(self, window: Window, states: list[Floats]) -> None:
+        sampled = np.array([states[offset + 1] for offset in window.samples])
+        sampled = pushsum.first_trial(sampled.reshape(-1, len(states[0])), self._learner.terms)
+        self._report(window.first, states[-1], sampled)
 
 
 def _by_round(degrees: Ints, neighbours: Ints) -> list[list[int]]:

@@ -4,23 +4,39 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 from beliefmesh.options import ExperimentSource, Options, StrPath
-from beliefmesh.request import Request
+from beliefmesh.request import Launch, Request
 
 if TYPE_CHECKING:
+    from distributed import Client
+
     from beliefmesh.result import Result
 
 
 def run(
-    experiment: ExperimentSource = None, *, out: StrPath | None = None, **options: Unpack[Options]
+    experiment: ExperimentSource = None,
+    *,
+    out: StrPath | None = None,
+    resume: StrPath | None = None,
+    scheduler: "str | Client | None" = None,
+    listen: str | None = None,
+    chaos: int = 0,
+    pin: bool = False,
+    **options: Unpack[Options],
 ) -> "Result":
-    """Run an experiment with one process per agent, on this machine.
+    """Run an experiment with one process per agent.
 
     `experiment` is a TOML file, or a mapping with the same keys; without it, a world is generated.
-    `options` override it. Nothing is written unless `out` names a folder.
+    `options` override it. Nothing is written unless `out` names a folder. `resume` finishes the
+    run in such a folder; data or graphs that were given as Python objects must be given again.
+
+    Agents run on this machine, or on the workers of a Dask `scheduler`, from where they reach
+    this process at `listen`. `chaos` kills that many local agents on the way. `pin` ties each
+    local agent to one core, which is faster only on an idle machine.
 
     Raises InputError for bad input, and RunError if there is no settled answer.
     """
-    return run_request(Request(experiment, options, Path(out) if out else None))
+    launch = Launch(Path(resume) if resume else None, scheduler, listen, chaos=chaos, pin=pin)
+    return run_request(Request(experiment, options, Path(out) if out else None, launch=launch))
 
 
 def simulate(
@@ -34,9 +50,9 @@ def simulate(
 
 def run_request(request: Request) -> "Result":
     """`run`, for the command line too."""
-    from beliefmesh.nursery import Nursery
+    from beliefmesh.launch.nursery import Nursery
 
     with Nursery() as nursery:
-        from beliefmesh.local import run_locally  # imports while the nursery does
+        from beliefmesh.launch.network import run_network  # imports while the nursery does
 
-        return run_locally(request, nursery)
+        return run_network(request, nursery)

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from beliefmesh import __version__
-from beliefmesh.commands import run
+from beliefmesh.commands import deploy, run
 from beliefmesh.commands.common import Exit
 from protocol.errors import InputError, RunError
 
 _COMMANDS = [
     run,
+    deploy,
 ]
 
 

@@ -56,6 +56,7 @@ class AgentSpec:
     symbols: Annotated[int, _whole(2, limits.MAX_SYMBOLS)] | None = None
     observations: Any = None
     distribution: Any = None
+    worker: Annotated[str, _is("a Dask worker's name, host or address in quotes")] | None = None
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,16 @@
 
 import contextlib
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from beliefmesh import run_folder
 from beliefmesh.request import Request
 from beliefmesh.result import Result, build_result, failure_summary
-from beliefmesh.study import Study
 from coordinator.conclusion import Conclusion
 from coordinator.course import Course
+from coordinator.plan import Plan
 from coordinator.trajectory import Trajectory
 from protocol.errors import RunError
 
@@ -20,16 +21,23 @@ _MOST_EVENTS_KEPT = 10_000
 class Journal:
     """Use it as a context, so that a run that fails is recorded too."""
 
-    def __init__(self, study: Study, request: Request, command: str) -> None:
-        self.plan = study.plan
-        self.settings = study.describe(command)
+    def __init__(
+        self,
+        plan: Plan,
+        settings: dict[str, Any],
+        request: Request,
+        earlier: Iterable[dict[str, Any]] = (),
+    ) -> None:
+        self.plan, self.settings = plan, settings
         self.watcher = request.watcher
         self.folder: Path | None = None
-        self._events: list[dict[str, Any]] = []
+        self._events = list(earlier)
         self._started = request.started
         self._first_round: float | None = None
         self._last_observation: float | None = None
-        if request.out is not None:
+        if request.launch.resume is not None:
+            self.folder = request.launch.resume
+        elif request.out is not None:
             self.folder = run_folder.create(request.out)
             run_folder.write_json(self.folder / run_folder.SETTINGS, self.settings)
 
@@ -48,9 +56,9 @@ class Journal:
                 if self.folder:
                     run_folder.write_json(self.folder / run_folder.SUMMARY, summary)
 
-    def event(self, kind: str, **details: Any) -> None:
+    def event(self, name: str, /, **details: Any) -> None:
         """Record that something happened, at once."""
-        event = {"event": kind, **details, "time": round(time.time(), 4)}
+        event = {"event": name, **details, "time": round(time.time(), 4)}
         if len(self._events) < _MOST_EVENTS_KEPT:
             self._events.append(event)
         self.watcher.event(event)

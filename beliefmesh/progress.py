@@ -3,29 +3,37 @@
 import math
 import sys
 from pathlib import Path
+from shlex import quote
 from typing import TYPE_CHECKING, Any, Self
 
 from beliefmesh.request import Watcher
+from protocol.errors import listing
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
 
 class TerminalWatcher(Watcher):
-    """A progress bar, where standard error is a terminal."""
+    """Faults and epochs as they happen, and a progress bar where there is a terminal."""
 
     def __init__(self, as_json: bool) -> None:
         self._as_json = as_json
         self._bar: Progress | None = None
+        self._command = ""
+        self._awaited: list[str] = []
+        self._folder: Path | None = None
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, *_: object) -> None:
         if self._bar:
             self._bar.stop()
+        if kind is KeyboardInterrupt and self._folder and self._command != "simulate":
+            self._say(f"To finish: beliefmesh {self._command} --resume {quote(str(self._folder))}")
 
     def begin(self, settings: dict[str, Any], agents: int, folder: Path | None) -> None:
+        self._command, self._folder = settings["command"], folder
         if not sys.stderr.isatty():
             return
         from rich import progress
@@ -43,6 +51,23 @@ class TerminalWatcher(Watcher):
         self._task = self._bar.add_task(f"Starting {agents:,} agents", total=None)
         self._bar.start()
 
+    def event(self, event: dict[str, Any]) -> None:
+        if "message" in event:
+            self._say(event["message"])
+        elif event["event"] == "epoch" and (event["epoch"] > 1 or self._command == "coordinator"):
+            self._say(
+                "Epoch {epoch} from round {round:,}, with {agents} agents: {reason}.".format(
+                    **event
+                )
+            )
+        elif event["event"] == "joined" and self._command == "coordinator":
+            self._say("{agent} joined from {address}.".format(**event))
+
+    def awaiting(self, names: list[str]) -> None:
+        if names and names != self._awaited and self._command == "coordinator":
+            self._say(f"Waiting for {listing(names, 20)}.")
+        self._awaited = names
+
     def progress(self, round: int, rounds: int, spread: float) -> None:
         if self._bar is None:
             return
@@ -59,3 +84,6 @@ class TerminalWatcher(Watcher):
             from beliefmesh.run_folder import to_json
 
             print(to_json(summary))
+
+    def _say(self, text: str) -> None:
+        print(text, file=sys.stderr, flush=True)  # while the bar shows, rich puts this above it

@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from beliefmesh.options import ExperimentSource
 
@@ -21,6 +21,9 @@ class Watcher:
     def progress(self, round: int, rounds: int, spread: float) -> None:
         """`round` is finished, of `rounds` with observations. After those, `spread` falls."""
 
+    def awaiting(self, names: list[str]) -> None:
+        """The run waits for these agents to join."""
+
     def fail(self, summary: dict[str, Any]) -> None:
         """The run ends without a settled answer."""
 
@@ -33,6 +36,21 @@ class NewUnder:
 
 
 @dataclass(frozen=True)
+class Launch:
+    """How a real run is placed. None of it changes the answer."""
+
+    resume: Path | None = None
+    scheduler: Any = None
+    """A Dask scheduler's address, or a Client."""
+    listen: str | None = None
+    key: str | None = None
+    chaos: int = 0
+    pin: bool = False
+    transport: Literal["ipc", "tcp", "plain-tcp"] = "ipc"
+    """For agents on this machine. Users get ipc; the others are there to be measured."""
+
+
+@dataclass(frozen=True)
 class Request:
     """An experiment to run, where to write it, and who watches."""
 
@@ -40,4 +58,5 @@ class Request:
     options: Mapping[str, Any]
     out: Path | NewUnder | None = None
     watcher: Watcher = field(default_factory=Watcher)
+    launch: Launch = field(default_factory=Launch)
     started: float = field(default_factory=time.perf_counter)

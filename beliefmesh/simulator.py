@@ -30,7 +30,7 @@ def simulate_request(request: Request) -> Result:
     """Simulate an experiment."""
     study = open_study(load_experiment(request.experiment, request.options))
     plan, agents = study.plan, study.load_agents()
-    with Journal(study, request, "simulate") as journal:
+    with Journal(plan, study.describe("simulate"), request) as journal:
         network = Network(agents, plan.terms)
         rounds = plan.observing_rounds([learner.recorded_rounds for learner in network.learners])
         trajectory = Trajectory(len(agents), len(plan.terms.hypotheses))

@@ -3,7 +3,10 @@
 import hashlib
 import itertools
 import platform
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
 from os import PathLike
 from typing import Any
 
@@ -14,9 +17,10 @@ import zmq
 from agent.data import AgentData
 from beliefmesh import __version__, world
 from beliefmesh.capacity import require_memory
-from beliefmesh.experiment import Experiment
+from beliefmesh.experiment import AgentSpec, Experiment, GraphSpec
 from beliefmesh.listed_agents import load_listed
 from beliefmesh.schedules import load_schedule
+from coordinator.graphs import Ring
 from coordinator.plan import Plan
 from protocol import limits
 from protocol.errors import InputError
@@ -58,6 +62,16 @@ class Study:
             return load_listed(experiment, experiment.agents[index])
         agents = world.generate(experiment.world, terms.hypotheses, terms.agents, terms.seed)
         return next(itertools.islice(agents, index, None))
+
+    def loader_of(self, index: int) -> Callable[[], AgentData]:
+        """A function that loads one agent's data elsewhere. It carries no other agent's."""
+        experiment = self.experiment
+        own = [
+            spec if n == index else AgentSpec(spec.name) for n, spec in enumerate(experiment.agents)
+        ]
+        path = (experiment.path or Path("the experiment")).absolute()
+        bare = replace(experiment, agents=own, graph=GraphSpec(), path=path)
+        return partial(Study(bare, replace(self.plan, graph=Ring())).load_agent, index)
 
     def describe(self, command: str) -> dict[str, Any]:
         """What it takes to repeat the run: public settings, and private inputs by path and hash."""

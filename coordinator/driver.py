@@ -1,59 +1,106 @@
 """The coordinator's one ZeroMQ socket."""
 
 import contextlib
-from collections.abc import Iterator
+from collections import OrderedDict
+from collections.abc import Callable
 from typing import Self
 
 import zmq
 
-from protocol import limits, wire
+from coordinator.machine import CoordinatorMachine
+from protocol import keys, limits, wire
 from protocol import messages as m
 from protocol.errors import WireError
-from protocol.sockets import open_socket
+from protocol.sockets import MORE_NOW, NOW, bind, open_socket
 
 _TICK_MS = 100
-_NOW = int(zmq.DONTWAIT)
-_MORE_NOW = int(zmq.DONTWAIT | zmq.SNDMORE)
+_MESSAGES_PER_TICK = 4096
+_LIVES_PER_AGENT = 8
+_MOST_COMPLAINTS = 100
 
 
 class Switchboard:
     """A ROUTER that exchanges control messages with agents. No share passes through it."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, endpoint: str, key: keys.CoordinatorKey | None) -> None:
         self._context = zmq.Context()
         self._socket = open_socket(self._context, zmq.ROUTER, limits.MAX_QUEUED_CONTROL)
-        self._socket.bind(address)
+        self._names = {public: name for name, public in key.agents.items()} if key else None
+        self._gate = key and keys.Gate(self._context, self._socket, key.pair, key.agents.values())
         self._poller = zmq.Poller()
         self._poller.register(self._socket, zmq.POLLIN)
-        self._routes: dict[int, bytes] = {}
+        self._routes: dict[str, OrderedDict[int, bytes]] = {}
+        self._complaints: set[str] = set()
+        try:
+            self.endpoint = bind(self._socket, endpoint)
+        except BaseException:
+            self.__exit__()
+            raise
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        if self._gate:
+            self._gate.close()
         self._context.destroy(linger=200)
 
     def wake_on(self, descriptor: int) -> None:
-        """Make `receive` return as soon as this descriptor is readable."""
+        """Make `serve` return as soon as this descriptor is readable."""
         self._poller.register(descriptor, zmq.POLLIN)
 
-    def receive(self) -> Iterator[m.AgentMessage]:
-        """Wait a moment for messages, and give those that have come."""
+    def serve(self, machine: CoordinatorMachine, now: Callable[[], float]) -> None:
+        """Wait a moment for messages, give the machine those that came, then let it tick."""
         self._poller.poll(_TICK_MS)
-        for _ in range(4096):
+        for _ in range(_MESSAGES_PER_TICK):
             try:
-                route, data = self._socket.recv_multipart(_NOW)
-                message = wire.decode_from_agent(data)
+                route, frame, *surplus = self._socket.recv_multipart(NOW, copy=False)
             except zmq.Again:
-                return
-            except WireError:
+                break
+            sender = self._names[keys.sender_key(frame)] if self._names else None
+            try:
+                if surplus:
+                    raise WireError("a message has one frame")
+                message = wire.decode_from_agent(frame.bytes)
+            except WireError as error:
+                reason = f"it broke the protocol, or speaks another version: {error!r}."
+                self._turn_away(machine, route.bytes, sender or "an agent", reason)
+                continue
+            if sender not in (None, message.agent):
+                reason = f"it calls itself {message.agent}, but its key is that of {sender}."
+                self._turn_away(machine, route.bytes, str(sender), reason)
                 continue
             if not isinstance(message, m.Alive):  # heartbeats come on a connection of their own
-                self._routes[message.session] = route
-            yield message
+                self._keep_route(message, route.bytes)
+            machine.on_message(message, now())
+        while self._gate and self._gate.turned_away:
+            self._complain(machine, f"Refused the unknown key {self._gate.turned_away.popleft()}")
+        machine.tick(now())
 
-    def send(self, session: int, message: m.CoordinatorMessage) -> None:
+    def send(self, to: m.FromAgent, message: m.CoordinatorMessage) -> None:
         """Send to one life of an agent, if it is connected and has room."""
-        with contextlib.suppress(zmq.ZMQError, KeyError):
-            self._socket.send(self._routes[session], _MORE_NOW)
-            self._socket.send(wire.encode(message), _NOW)
+        if route := self._routes[to.agent].get(to.session):
+            self._send(route, message)
+
+    def _send(self, route: bytes, message: m.CoordinatorMessage) -> None:
+        data = wire.encode(message)
+        with contextlib.suppress(zmq.ZMQError):
+            self._socket.send(route, MORE_NOW)
+            self._socket.send(data, NOW)
+
+    def _keep_route(self, message: m.FromAgent, route: bytes) -> None:
+        routes = self._routes.setdefault(message.agent, OrderedDict())
+        routes[message.session] = route
+        routes.move_to_end(message.session)
+        if len(routes) > _LIVES_PER_AGENT:
+            routes.popitem(last=False)
+
+    def _turn_away(self, machine: CoordinatorMachine, route: bytes, who: str, reason: str) -> None:
+        self._send(route, m.Refused(reason))
+        self._complain(machine, f"Refused {who}: {reason}")
+
+    def _complain(self, machine: CoordinatorMachine, message: str) -> None:
+        """Log each complaint once, and not without end, so that no one can fill the disk."""
+        if message not in self._complaints and len(self._complaints) < _MOST_COMPLAINTS:
+            self._complaints.add(message)
+            machine.event("refused", message=message)

@@ -19,6 +19,11 @@ class Edges:
     target: Ints
 
     @staticmethod
+    def none() -> "Edges":
+        """No edges."""
+        return Edges(*np.empty((3, 0), int))
+
+    @staticmethod
     def tidy(offset: Ints, source: Ints, target: Ints) -> "Edges":
         """Order any edges, and drop repeats and self-loops."""
         order = np.lexsort((target, source, offset))
@@ -50,6 +55,10 @@ class Edges:
     def among(self, members: Ints) -> "Edges":
         """The edges with both ends in `members`."""
         return self[np.isin(self.source, members) & np.isin(self.target, members)]
+
+    def without(self, links: "Edges") -> "Edges":
+        """The edges that run over none of `links`."""
+        return self[~np.isin(self.source << 32 | self.target, links.source << 32 | links.target)]
 
     def union(self) -> "Edges":
         """Every link that is ever used, as one round."""

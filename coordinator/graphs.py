@@ -37,7 +37,7 @@ class Generated(Graph):
 
     def edges(self, members: Ints, first: int, count: int) -> Edges:
         if len(members) == 1:
-            return Edges(*np.empty((3, 0), int))
+            return Edges.none()
         edges = self.generate(len(members), first - 1, count)
         if members[-1] == len(members) - 1:
             return edges
@@ -225,6 +225,20 @@ class Computed(Graph):
         rounds = [self.function(number) for number in range(first, first + count)]
         offset = np.repeat(np.arange(count), [len(pairs) for pairs in rounds])
         return Edges.tidy(offset, *np.concatenate(rounds).T).among(members)
+
+
+@dataclass(frozen=True)
+class Without(Graph):
+    """A schedule less some links. Nothing is relayed in their place."""
+
+    graph: Graph
+    dead: Edges
+
+    def edges(self, members: Ints, first: int, count: int) -> Edges:
+        return self.graph.edges(members, first, count).without(self.dead)
+
+    def density(self, agents: int) -> float:
+        return self.graph.density(agents)
 
 
 def _from_hops(agents: int, count: int, hops: Ints) -> Edges:

@@ -1,114 +1,285 @@
-"""The coordinator's state machine. Messages and time come in; instructions go out via `Ports`."""
+"""The coordinator's state machine. Messages and time come in; instructions go out via `Ports`.
 
-import secrets
-from typing import Any, Protocol
+The promise: a fault can delay the settled answer, never change it. Counts are sufficient
+statistics, so whenever mass may have been lost, a new epoch has every member re-anchor.
+
+    an agent is absent              wait for it; after the grace period, leave it out
+    the roster changed              a new epoch
+    a share or instruction is lost  it is sent again
+    everyone stays stuck            probe the links, then a new epoch without the dead ones
+"""
+
+import dataclasses
+from typing import Any
 
 import numpy as np
 
-from coordinator.conclusion import Conclusion, conclude
+from coordinator.conclusion import Conclusion
 from coordinator.course import Course
+from coordinator.edges import Edges, strong_groups
+from coordinator.epochs import Epoch, Mixing, Probe
+from coordinator.graphs import Complete, Without
 from coordinator.plan import Plan
+from coordinator.ports import Memory, Ports
+from coordinator.roster import Refusal, Roster
 from coordinator.trajectory import Trajectory
-from coordinator.windows import cut
 from protocol import limits
 from protocol import messages as m
-from protocol.errors import RunError, listing
+from protocol.arrays import Ints
+from protocol.errors import RunError, WireError, listing
 
-
-class Ports(Protocol):
-    """What the machine asks of the world. Anything sent may be lost."""
-
-    def send(self, session: int, message: m.CoordinatorMessage) -> None:
-        """Send to one life of an agent."""
-
-    def event(self, kind: str, **details: Any) -> None:
-        """Record that something happened."""
+_CHECKPOINT_SECONDS = 10.0
+_TICK_SECONDS = 0.05
 
 
 class CoordinatorMachine:
-    """Admits the agents, issues windows until they settle, then collects and concludes."""
+    """Steers one run from its first join to its conclusion. Time counts from its start."""
 
-    def __init__(self, plan: Plan, ports: Ports) -> None:
-        self.plan, self._ports = plan, ports
-        self.run = secrets.randbits(62)
-        self.trajectory = Trajectory(len(plan.names), len(plan.terms.hypotheses))
-        self.course: Course | None = None
-        self.conclusion: Conclusion | None = None
-        self.joined: dict[int, m.Join] = {}
-        self._index = {name: index for index, name in enumerate(plan.names)}
-        self._heard: dict[int, float] = {}
-        self._reports: dict[int, dict[int, m.Report]] = {}
-        self._findings: dict[int, m.Findings] = {}
+    def __init__(
+        self, plan: Plan, ports: Ports, memory: Memory, trajectory: Trajectory, keys: list[str]
+    ) -> None:
+        self.plan, self.memory, self.trajectory = plan, memory, trajectory
+        self.roster = Roster(plan, memory, self.event)
+        self.epoch: Epoch | None = None
+        self.joins: dict[int, m.Join] = {}
+        """The lives that the epoch in hand is made of, by agent."""
+        self._ports = ports
+        patience = limits.PATIENCE_IN_GRACES * plan.grace
+        self._welcome = m.Welcome(memory.run, plan.terms, plan.names, keys, patience)
+        self._dead = Edges.none()
+        self._stalls = self._fruitless = 0
+        self._observed = 0
+        self._ticked = self._remembered = 0.0
+        self._stops: dict[int, m.Stop] | None = None
+        ports.remember(memory)  # no agent may hear of a run that a restart would forget
+
+    @property
+    def course(self) -> Course | None:
+        """How far the epoch in hand has come, if it is one that mixes."""
+        return self.epoch.course if isinstance(self.epoch, Mixing) else None
+
+    @property
+    def conclusion(self) -> Conclusion | None:
+        """The answer, once there is one."""
+        return self.epoch.conclusion if isinstance(self.epoch, Mixing) else None
+
+    @property
+    def stopped(self) -> bool:
+        """Whether every agent that was told to stop has left."""
+        return all(seat.holder is None or seat.left_out for seat in self.roster.seats)
+
+    def event(self, event: str, /, **details: Any) -> None:
+        """Record an event, with the round that the run has reached."""
+        reached = self.course.finished_round if self.course else self.memory.next_round - 1
+        self._ports.event(event, **{"round": reached} | details)
 
     def tick(self, now: float) -> None:
-        """Let time pass."""
-        if self.course is None and now > self.plan.join_wait:
-            late = [name for name, index in self._index.items() if index not in self.joined]
-            raise RunError(f"{listing(late)} did not join.")
-        for index, heard in self._heard.items():
-            if now - heard > 20 * limits.SILENCE_SECONDS:
-                raise RunError(f"{self.plan.names[index]} has gone silent.")
+        """Let time pass, and start an epoch if one is due."""
+        if self.conclusion or self._stops is not None:
+            return
+        if now - self._ticked >= _TICK_SECONDS:
+            self._ticked = now
+            self.roster.tick(now)
+        if self.course and self._observed < min(self.course.finished_round, self.course.rounds):
+            self._observed = min(self.course.finished_round, self.course.rounds)
+            self._stalls = self._fruitless = 0
+            if now - self._remembered > _CHECKPOINT_SECONDS:
+                self._remembered = now
+                self.checkpoint()
+        if self.roster.awaited:
+            return
+        if self.roster.changes:
+            self._regroup()
+        elif isinstance(self.epoch, Probe):
+            self._judge_probe(self.epoch, now)
+        elif self.epoch and self.epoch.stuck_for(limits.STALL_CALLS * 2**self._stalls):
+            self._on_stall(self.epoch)
 
     def on_message(self, message: m.AgentMessage, now: float) -> None:
         """Take a message whose sender has been verified."""
-        index = self._index[message.agent]
-        self._heard[index] = now
-        match message:
-            case m.Hello():
-                welcome = m.Welcome(self.run, self.plan.terms, self.plan.names, [])
-                self._ports.send(message.session, welcome)
-            case m.Join() if index not in self.joined:
-                self.joined[index] = message
-                self._ports.event("joined", agent=message.agent, pid=message.pid)
-                if len(self.joined) == len(self._index):
-                    self._begin()
-            case m.Join() | m.Waiting():
-                self._ports.send(message.session, m.Noted())
-            case m.Report():
-                self._on_report(index, message)
-            case m.Result():
-                self._on_findings(index, message.findings)
-            case m.Leave():
-                raise RunError(f"{message.agent} stopped: {message.reason}")
+        index = self.roster.index.get(message.agent)
+        try:
+            if index is None:
+                raise Refusal("the coordinator's experiment lists no agent of that name.")
+            holds_seat = self.roster.hear(message, now)
+            if self._stops is not None:
+                if isinstance(message, m.Hello | m.Join):
+                    late = m.Stop(f"The run ended without this {message.agent}.")
+                    self._ports.send(message, self._stops.get(index, late) if holds_seat else late)
+            elif not self.conclusion:
+                self._handle(index, message, holds_seat, now)
+        except Refusal as refusal:
+            self.refuse(message, str(refusal))
+        except WireError as error:
+            self.roster.vacate(self.roster.seats[self.roster.index[message.agent]], now)
+            self.refuse(message, f"it broke the protocol: {error}.")
+
+    def refuse(self, message: m.FromAgent, reason: str) -> None:
+        """Turn the sender of a message away."""
+        self._ports.send(message, m.Refused(reason))
+        self.event("refused", agent=message.agent, message=f"Refused {message.agent}: {reason}")
+
+    def checkpoint(self) -> None:
+        """Remember how far the run has come."""
+        if self.course:
+            self.memory.next_round = self.course.finished_round + 1
+        self._ports.remember(self.memory)
 
     def stop(self, error: str = "") -> None:
-        """Tell every agent to exit."""
-        for join in self.joined.values():
-            self._ports.send(join.session, m.Stop(error))
+        """Tell every agent the answer, which must be stored by now, or why there is none."""
+        seated = [index for index, seat in enumerate(self.roster.seats) if seat.holder]
+        self._stops = dict.fromkeys(seated, m.Stop(error)) if error else {}
+        if not error and (conclusion := self.conclusion):
+            verdicts = conclusion.judgement.verdicts[0].tolist()
+            failure = "; ".join(conclusion.check.problems)
+            failure = failure and f"The check failed. {failure}."
+            missing = [name for i, name in enumerate(self.plan.names) if i not in self.joins]
+            for index, belief in zip(conclusion.members.tolist(), conclusion.settled, strict=True):
+                self._stops[index] = m.Stop(failure, belief, verdicts, conclusion.answer, missing)
+        for index, stop in self._stops.items():
+            self._send(index, stop)
 
-    def _begin(self) -> None:
-        joins = [self.joined[index] for index in range(len(self._index))]
-        rounds = self.plan.observing_rounds([join.rounds for join in joins])
-        self.course = Course(self.plan, np.arange(len(joins)), 1, rounds, self.trajectory)
-        self._ports.event("epoch", epoch=1, round=1, agents=len(joins))
-        for join in joins:
-            self._ports.send(join.session, m.Epoch(1, 1, 0, [other.address for other in joins]))
-        self._issue(self.course)
+    def _handle(self, index: int, message: m.AgentMessage, holds_seat: bool, now: float) -> None:
+        epoch = self.epoch
+        in_epoch = (
+            holds_seat and index in self.joins and self.joins[index].session == message.session
+        )
+        match message:
+            case m.Hello():
+                self.roster.greet(message)
+                self._ports.send(message, self._welcome)
+            case m.Join():
+                if not holds_seat:
+                    self.roster.admit(message, now)
+                self._ports.send(message, m.Noted())
+            case m.Leave() if holds_seat or self.roster.seats[index].holder is None:
+                text = f"{message.agent} has left ({message.reason})."
+                self.event("fault", kind="left", agent=message.agent, message=text)
+            case m.Waiting() if epoch and in_epoch:
+                epoch.on_waiting(index, message, now)
+            case m.Report() if isinstance(epoch, Mixing) and in_epoch:
+                epoch.on_report(index, message)
+            case m.Result() if isinstance(epoch, Mixing) and in_epoch:
+                epoch.on_result(index, message)
 
-    def _issue(self, course: Course) -> None:
-        while span := course.next_span():
-            self._reports[span.first] = {}
-            for index, window in cut(span, 1, course.members, len(self._index)).items():
-                self._ports.send(self.joined[index].session, window)
+    def _send(self, index: int, message: m.CoordinatorMessage) -> None:
+        if holder := self.roster.seats[index].holder:
+            self._ports.send(holder, message)
 
-    def _on_report(self, index: int, report: m.Report) -> None:
-        course = self.course
-        assert course is not None
-        self._reports[report.first][index] = report
-        while course.pending and len(self._reports[course.pending[0].first]) == len(self.joined):
-            reports = [r for _, r in sorted(self._reports.pop(course.pending[0].first).items())]
-            shape = len(reports), -1, 1 + len(self.plan.terms.hypotheses)
-            samples = np.array([r.samples for r in reports]).reshape(shape).swapaxes(0, 1)
-            course.finish_span(np.array([r.state for r in reports]), samples)
-            self._issue(course)
-        if course.settled is not None:
-            for join in self.joined.values():
-                self._ports.send(join.session, m.Collect(1))
+    def _regroup(self) -> None:
+        members, changes = self.roster.members, self.roster.changes
+        self.roster.changes = []
+        if len(members) == 0:
+            raise RunError(f"No agent is left: {listing(self.plan.names)} stayed away.")
+        links = self.plan.graph.links(members)
+        whole = len(members) == len(self.plan.names)
+        if not whole and links is not None and len(groups := strong_groups(links, members)) > 1:
+            gone = [seat.name for seat in self.roster.seats if seat.left_out]
+            raise RunError(f"Without {listing(gone)}, {self._describe_split(groups)}")
+        reason = listing(changes, 4) if self.epoch else "resumed" if self.memory.epoch else "start"
+        if len(self._dead) and len(self._groups(members, self._dead)) > 1:
+            self._begin_probe(members, reason)  # those links may have healed since
+        else:
+            self._begin_mixing(members, reason)
 
-    def _on_findings(self, index: int, findings: m.Findings) -> None:
-        course = self.course
-        assert course is not None and course.settled is not None
-        self._findings[index] = findings
-        if len(self._findings) == len(self.joined):
-            ordered = [found for _, found in sorted(self._findings.items())]
-            self.conclusion = conclude(self.plan, course.members, course.settled, ordered)
+    def _on_stall(self, epoch: Epoch) -> None:
+        names = self.plan.names
+        stuck = [
+            f"{names[sender]} -> {names[index]}"
+            for index, waiting in epoch.waiting.items()
+            for sender in waiting.missing
+            if sender in epoch.waiting and epoch.waiting[sender].round >= waiting.round
+        ]
+        where = f"on the links {listing(stuck)}" if stuck else "between coordinator and agents"
+        self._stalls += 1
+        if self._stalls > limits.MAX_STALLS:
+            raise RunError(f"The run has stalled {self._stalls} times in a row, last {where}.")
+        self.event("fault", kind="stall", message=f"The run is stuck {where}.")
+        self._begin_probe(epoch.members, "probing the links")
+
+    def _judge_probe(self, probe: Probe, now: float) -> None:
+        if not probe.all_heard and not probe.stuck_for(limits.STALL_CALLS):
+            return
+        dead = probe.dead_links()
+        groups = self._groups(probe.members, dead)
+        if len(dead) and probe.cut_since is None:
+            probe.cut_since = now
+            self._report_dead(dead, len(groups) > 1)
+        if len(groups) == 1:
+            self._dead = dead
+            reason = f"without {len(dead)} dead link(s)" if len(dead) else "every link works"
+            self._begin_mixing(probe.members, reason)
+        elif probe.cut_since is not None and now - probe.cut_since > self.plan.grace:
+            links = listing(self._describe_links(dead), 4)
+            raise RunError(f"For {self.plan.grace:g} s, {self._describe_split(groups)} {links}.")
+
+    def _begin_mixing(self, members: Ints, reason: str) -> None:
+        announcements, rounds = self._announce(members, reason, {})
+        graph = Without(self.plan.graph, self._dead) if len(self._dead) else self.plan.graph
+        plan, start = dataclasses.replace(self.plan, graph=graph), self.memory.next_round
+        self._observed = min(start - 1, rounds)
+        course = Course(plan, members, start, rounds, self.trajectory)
+        self.epoch = Mixing(announcements, self._send, plan, course)
+
+    def _begin_probe(self, members: Ints, reason: str) -> None:
+        links = self._links(members)
+        _, targets = links.by_source(len(self.plan.names), 1)
+        announcements, _ = self._announce(members, reason, dict(enumerate(targets)))
+        self.epoch = Probe(announcements, self._send, links)
+
+    def _announce(
+        self, members: Ints, reason: str, probe: dict[int, Ints]
+    ) -> tuple[dict[int, m.Epoch], int]:
+        """Number and store a new epoch. Gives each member's notice, and the observing rounds."""
+        self._fruitless += 1
+        if self._fruitless > limits.MAX_EPOCHS:
+            raise RunError(f"{limits.MAX_EPOCHS} epochs in a row were fruitless; last: {reason}.")
+        memory = self.memory
+        joins = self.joins = {index: self.roster.holder(index) for index in members.tolist()}
+        memory.fingerprints |= {join.agent: join.fingerprint for join in joins.values()}
+        memory.recorded |= {join.agent: join.rounds for join in joins.values()}
+        memory.epoch += 1
+        if self.course:
+            memory.next_round = self.course.next_round
+        self._ports.remember(memory)
+
+        rounds = self.plan.observing_rounds(list(memory.recorded.values()))
+        number, start = memory.epoch, memory.next_round
+        self.event("epoch", epoch=number, round=start, agents=len(members), reason=reason)
+        addresses = [joins[i].address if i in joins else "" for i in range(len(self.plan.names))]
+        observed = min(start - 1, rounds)
+        return {
+            index: m.Epoch(
+                number, start, observed, addresses, probe[index].tolist() if probe else []
+            )
+            for index in joins
+        }, rounds
+
+    def _links(self, members: Ints) -> Edges:
+        links = self.plan.graph.links(members)
+        return Complete().links(members) if links is None else links
+
+    def _groups(self, members: Ints, dead: Edges) -> list[Ints]:
+        return strong_groups(self._links(members).without(dead), members)
+
+    def _report_dead(self, dead: Edges, split: bool) -> None:
+        then = (
+            f"That splits the network. Waiting up to {self.plan.grace:g} s for it to heal."
+            if split
+            else "Going on without."
+        )
+        names = np.array(self.plan.names)
+        links = np.column_stack([names[dead.source], names[dead.target]])[:1000].tolist()
+        message = f"{listing(self._describe_links(dead))}. {then}"
+        self.event("fault", kind="links", links=links, message=message)
+
+    def _describe_links(self, links: Edges) -> list[str]:
+        names = self.plan.names
+        return [
+            f"{names[source]} cannot reach {names[target]} at {self.joins[target].address}"
+            for source, target in zip(links.source.tolist(), links.target.tolist(), strict=True)
+        ]
+
+    def _describe_split(self, groups: list[Ints]) -> str:
+        named = [f"[{listing(self.plan.names[index] for index in group)}]" for group in groups]
+        return f"the agents are in groups that cannot all reach each other: {listing(named)}."

@@ -16,10 +16,10 @@ class Trajectory:
 
     def __init__(self, agents: int, hypotheses: int) -> None:
         self.states: dict[int, Floats] = {}
-        self.edges = Edges(*np.empty((3, 0), int))
+        self.edges = Edges.none()
         """The edges of the first `graph_rounds` rounds, at offsets from round 1."""
         self.graph_rounds = 0
-        self._shape = agents, 1 + hypotheses
+        self.shape = agents, 1 + hypotheses
         self._budget = int(np.clip(_MOST_FLOATS // (agents * (1 + hypotheses)), 4, _MOST_SAMPLES))
 
     def sampled_rounds(self, rounds: int) -> Ints:
@@ -42,7 +42,7 @@ class Trajectory:
         """Keep samples: (rounds, members, 1 + hypotheses)."""
         for number, sample in zip(rounds.tolist(), samples, strict=True):
             if len(self.states) < 3 * self._budget:
-                self.states[number] = np.full(self._shape, np.nan)
+                self.states[number] = np.full(self.shape, np.nan)
                 self.states[number][members] = sample
 
     def add_edges(self, first: int, count: int, edges: Edges) -> None:
@@ -59,5 +59,5 @@ class Trajectory:
     def arrays(self) -> tuple[Ints, Floats]:
         """The sampled rounds in order, and their states: (rounds, agents, 1 + hypotheses)."""
         rounds = sorted(self.states)
-        states = np.array([self.states[number] for number in rounds]).reshape(-1, *self._shape)
+        states = np.array([self.states[number] for number in rounds]).reshape(-1, *self.shape)
         return np.array(rounds, int), states

@@ -9,6 +9,7 @@ MAX_ROUNDS = 10**9
 MAX_COUNT = 10**12
 MAX_OBSERVATIONS = 10**15  # float64 counts are exact up to 9e15
 MAX_BELIEFS = 300_000  # trials × hypotheses: the floats in one share
+BAND_TRIALS = 4  # the trials for which the sampling band is drawn
 
 MAX_MESSAGE_BYTES = 16 * 2**20
 MAX_LIST_LENGTH = 2048
@@ -23,6 +24,11 @@ MAX_QUEUED_CONTROL = 256
 
 HEARTBEAT_SECONDS = 0.5
 SILENCE_SECONDS = 3.0  # unheard for this long, an agent counts as absent
+PATIENCE_IN_GRACES = 5  # how long agents wait for a lost coordinator to be resumed
+STALL_CALLS = 8  # heartbeats for which every agent must be stuck before links are probed
+MAX_STALLS = 6  # without an observing window finished in between
+MAX_EPOCHS = 200  # likewise, whatever their cause
+MAX_RESTARTS = 5
 BUSY_SECONDS = 3600.0  # the longest that a living agent may compute without a word
 
 

@@ -9,12 +9,17 @@ from msgspec import Meta, Struct
 
 from protocol import limits
 from protocol.arrays import Floats, Ints
+from protocol.errors import WireError
 
 VERSION = 1
 
 Number: TypeAlias = Annotated[int, Meta(ge=0)]
-Name: TypeAlias = Annotated[str, Meta(min_length=1, max_length=limits.MAX_NAME_LENGTH)]
-Text: TypeAlias = Annotated[str, Meta(max_length=10_000)]
+_PRINTABLE = r"\A[^\x00-\x1f\x7f-\x9f]*\Z"  # what a peer sends may reach a terminal
+Name: TypeAlias = Annotated[
+    str, Meta(min_length=1, max_length=limits.MAX_NAME_LENGTH, pattern=_PRINTABLE)
+]
+Text: TypeAlias = Annotated[str, Meta(max_length=20_000, pattern=_PRINTABLE)]
+Address: TypeAlias = Annotated[str, Meta(max_length=300, pattern=_PRINTABLE)]
 Rule: TypeAlias = Literal["uncertain", "surrogate", "dogmatic"]
 
 
@@ -53,6 +58,18 @@ class Findings(Struct, eq=False):
     band_variance: Floats | None = None
     band_deviation: Floats | None = None
 
+    def require_sizes(self, terms: Terms) -> None:
+        """Raise WireError unless every array has the size that the terms give it."""
+        hypotheses = len(terms.hypotheses)
+        banded = hypotheses * min(terms.trials, limits.BAND_TRIALS)
+        sizes = [(self.limit_error, hypotheses)]
+        sizes += [
+            (a, terms.width - 1) for a in (self.score, self.tested, self.limit, self.unbounded)
+        ]
+        sizes += [(a, banded) for a in (self.band_mean, self.band_variance, self.band_deviation)]
+        if any(array is not None and len(array) != size for array, size in sizes):
+            raise WireError("its findings have the wrong size")
+
 
 class FromAgent(Struct, tag=True, eq=False):
     """A message to the coordinator. `session` tells one life of an agent from the next."""
@@ -69,12 +86,13 @@ class Hello(FromAgent):
 
 
 class Join(FromAgent):
-    """Says that the agent is ready to mix."""
+    """Says that the agent is ready to mix. It is repeated whenever the agent waits."""
 
     run: Number
-    address: Text
+    address: Address
     pid: Number
-    fingerprint: Text
+    restarts: Number  # how often its launcher has started it again
+    fingerprint: Name
     rounds: Number | None  # what its recording fills; None if observations are drawn
 
 
@@ -88,6 +106,7 @@ class Waiting(FromAgent):
     epoch: Number
     round: Number
     missing: list[Number]
+    heard: list[Number]  # the senders whose pings have come, in a probing epoch
 
 
 class Report(FromAgent):
@@ -107,10 +126,9 @@ class Result(FromAgent):
 
 
 class Leave(FromAgent):
-    """The agent exits: after Stop if `reason` is empty, otherwise because it cannot go on."""
+    """The agent exits. It gives no details, since an error's text may quote its data."""
 
-    reason: Text = ""
-    bad_input: bool = False
+    reason: Literal["done", "bad input", "interrupted", "error"]
 
 
 class FromCoordinator(Struct, tag=True, eq=False):
@@ -123,7 +141,8 @@ class Welcome(FromCoordinator):
     run: Number
     terms: Terms
     names: list[Name]
-    keys: list[Text]
+    keys: list[Name]  # empty where sockets are private to one user
+    patience: Annotated[float, Meta(gt=0, lt=1e301)]  # seconds to wait for a lost coordinator
 
 
 class Refused(FromCoordinator):
@@ -142,7 +161,8 @@ class Epoch(FromCoordinator):
     number: Number
     start: Number
     observed: Annotated[int, Meta(ge=0, le=limits.MAX_OBSERVATIONS)]
-    addresses: list[Text]  # empty for an agent outside the roster
+    addresses: list[Address]  # empty for an agent outside the roster
+    probe: list[Number] = []  # peers to ping; an epoch that probes has no windows
 
 
 class Window(FromCoordinator):
@@ -158,6 +178,14 @@ class Window(FromCoordinator):
     samples: Ints  # offsets from `first`
 
 
+class Resend(FromCoordinator):
+    """Send `target` its shares again, from `round` on."""
+
+    epoch: Number
+    round: Number
+    target: Number
+
+
 class Collect(FromCoordinator):
     """Asks for the agent's findings."""
 
@@ -171,7 +199,8 @@ class Stop(FromCoordinator):
     settled: Floats | None = None
     verdicts: list[Text] = []
     answer: Text = ""
+    missing: list[Name] = []
 
 
 AgentMessage: TypeAlias = Hello | Join | Alive | Waiting | Report | Result | Leave
-CoordinatorMessage: TypeAlias = Welcome | Refused | Noted | Epoch | Window | Collect | Stop
+CoordinatorMessage: TypeAlias = Welcome | Refused | Noted | Epoch | Window | Resend | Collect | Stop

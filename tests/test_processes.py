@@ -67,7 +67,7 @@ def test_beliefs_are_bit_identical_whatever_the_start_and_arrival_order(sabotage
     punctual = summary_of(command(*arguments))
     sabotage("""
 import random, time
-from beliefmesh.agent_job import AgentJob
+from beliefmesh.launch.agent_job import AgentJob
 from protocol import wire
 call, decode = AgentJob.__call__, wire.decode_share
 def late(job):

@@ -21,15 +21,19 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Self
 
 from protocol.errors import InputError, RunError
 
 TICKET = struct.Struct("<q")
 EXIT = struct.Struct("<qq")  # ticket, exit status or minus the signal
+BAD_INPUT, GAVE_UP = 2, 3  # the exit statuses of InputError and RunError
 
 _LONGEST_FOLDER = 64  # a socket's path may have 103 bytes
-_BOOT = "import sys; sys.path[:] = sys.argv[3:]; import beliefmesh.nursery_main as n; n.main()"
+_BOOT = (
+    "import sys; sys.path[:] = sys.argv[3:]; import beliefmesh.launch.nursery_main as n; n.main()"
+)
 # Threads in numpy's BLAS would not survive a fork, and agents do no linear algebra.
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
@@ -76,6 +80,15 @@ class Nursery:
             raise RunError(f"The process that starts the agents has gone: {error}") from None
         finally:
             os.close(theirs)
+
+    def kill(self, ticket: int) -> None:
+        """Kill a process, if it still runs. Only its parent can be sure whose id that is."""
+        with contextlib.suppress(OSError):  # `exits` reports a dead nursery
+            self._channel.sendall(TICKET.pack(ticket))
+
+    def complaint(self, ticket: int) -> str:
+        """Why a process exited with BAD_INPUT or GAVE_UP."""
+        return Path(self.folder, f"{ticket}.txt").read_text(encoding="utf-8")
 
     def exits(self) -> Iterator[tuple[int, int]]:
         """The tickets of the processes that have ended since the last call, with their status."""

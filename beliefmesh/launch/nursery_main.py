@@ -11,12 +11,13 @@ import socket
 import sys
 import threading
 import traceback
+from pathlib import Path
 from typing import NoReturn
 
 import numpy.random  # noqa: F401  (numpy loads it lazily, which each agent would pay for)
 
-import beliefmesh.agent_job  # noqa: F401  (loaded once here, and shared by every agent)
-from beliefmesh.nursery import EXIT, TICKET
+import beliefmesh.launch.agent_job  # noqa: F401  (loaded once here, and shared by every agent)
+from beliefmesh.launch.nursery import BAD_INPUT, EXIT, GAVE_UP, TICKET
 from protocol.errors import InputError, RunError
 
 
@@ -25,7 +26,7 @@ def main() -> None:
     channel, folder = socket.socket(fileno=int(sys.argv[1])), sys.argv[2]
     try:
         with contextlib.suppress(ConnectionError):
-            _serve(channel)
+            _serve(channel, folder)
     except BaseException:
         traceback.print_exc()
     finally:
@@ -33,7 +34,7 @@ def main() -> None:
         os.killpg(0, signal.SIGKILL)
 
 
-def _serve(channel: socket.socket) -> None:
+def _serve(channel: socket.socket, folder: str) -> None:
     channel.setblocking(True)
     woken, waker = socket.socketpair()
     waker.setblocking(False)
@@ -55,18 +56,23 @@ def _serve(channel: socket.socket) -> None:
             record, pipes, _, _ = socket.recv_fds(channel, TICKET.size, 1)
             if not record:
                 return
+            (ticket,) = TICKET.unpack(record)
+            if not pipes:
+                for pid in [pid for pid, held in tickets.items() if held == ticket]:
+                    os.kill(pid, signal.SIGKILL)
+                continue
             pid = os.fork()
             if pid == 0:
                 signal.set_wakeup_fd(-1)
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
                 for inherited in (channel, woken, waker):
                     inherited.close()
-                _run_job(pipes[0])
+                _run_job(pipes[0], Path(folder, f"{ticket}.txt"))
             os.close(pipes[0])
-            (tickets[pid],) = TICKET.unpack(record)
+            tickets[pid] = ticket
 
 
-def _run_job(pipe: int) -> NoReturn:
+def _run_job(pipe: int, complaint: Path) -> NoReturn:
     status = 1
     try:
         threading.Thread(target=_exit_with_launcher, daemon=True).start()
@@ -74,8 +80,11 @@ def _run_job(pipe: int) -> NoReturn:
             job = pickle.load(file)
         job()
         status = 0
-    except (InputError, RunError, EOFError):
-        pass  # the coordinator has been told, or has gone
+    except (InputError, RunError) as error:
+        complaint.write_text(str(error), encoding="utf-8")
+        status = BAD_INPUT if isinstance(error, InputError) else GAVE_UP
+    except EOFError:
+        pass  # the launcher has gone
     except BaseException:
         traceback.print_exc()
     finally:

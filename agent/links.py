@@ -1,0 +1,164 @@
+"""An agent's sockets: a DEALER to the coordinator, a DEALER from its peers, a ROUTER to them."""
+
+import contextlib
+import itertools
+from dataclasses import dataclass
+
+import zmq
+from zmq.utils.monitor import recv_monitor_message
+
+from protocol import addresses, keys, limits, wire
+from protocol import messages as m
+from protocol.errors import InputError, WireError
+from protocol.sockets import MORE_NOW, NOW, Context, Socket, bind, connect, open_socket
+
+TICK_MS = 100
+_HANDSHAKE_BYTES = 1024
+_HANDSHAKE_SECONDS = 3.0
+_HANDSHAKE_EVENTS = (
+    zmq.EVENT_HANDSHAKE_SUCCEEDED
+    | zmq.EVENT_HANDSHAKE_FAILED_AUTH
+    | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
+    | zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
+)
+
+
+@dataclass(frozen=True)
+class Contact:
+    """How an agent reaches the coordinator, and is reached by its peers."""
+
+    coordinator: str
+    listen: str
+    key: keys.AgentKey | None
+    """None only where the sockets are private to one user."""
+    join_wait: float
+    advertise: tuple[str, int] | None = None
+    """The host and port that peers use, if not those of `listen`. Port 0 means the same port."""
+
+
+def dial_coordinator(context: Context, contact: Contact, watched: bool = False) -> Socket:
+    """A connection to the coordinator. A watched one can be asked for its monitor socket."""
+    socket = open_socket(context, zmq.DEALER, limits.MAX_QUEUED_CONTROL)
+    if contact.key:
+        keys.expect_server(socket, contact.key.pair, contact.key.coordinator)
+    if watched:
+        socket.get_monitor_socket(_HANDSHAKE_EVENTS)
+    connect(socket, contact.coordinator)
+    return socket
+
+
+class Links:
+    """The state machine's ports."""
+
+    def __init__(self, context: Context, contact: Contact) -> None:
+        self._context, self._contact = context, contact
+        self.control = dial_coordinator(context, contact, watched=contact.key is not None)
+        self.inbound = open_socket(context, zmq.DEALER, limits.MAX_QUEUED_SHARES)
+        self.inbound.rcvtimeo = TICK_MS
+        self.poller = zmq.Poller()
+        self.poller.register(self.control, zmq.POLLIN)
+        self._outbound: Socket | None = None
+        self._gate: keys.Gate | None = None
+        self._route_numbers = itertools.count(1)
+        self._failed_handshakes: list[float] = []
+
+    def close(self) -> None:
+        """Close, with a moment for the last message to the coordinator."""
+        if self._contact.key:
+            self.control.disable_monitor()
+        self.control.close(linger=500)
+        if self._gate:
+            self._gate.close()
+
+    def tell(self, message: m.AgentMessage) -> None:
+        with contextlib.suppress(zmq.Again):
+            self.control.send(wire.encode(message), NOW)
+
+    def listen(self, welcome: m.Welcome) -> str:
+        contact = self._contact
+        self._size, self._keys = 8 * welcome.terms.width, welcome.keys
+        self._receive = self.inbound.recv
+        self.inbound.maxmsgsize = self._size + _HANDSHAKE_BYTES
+        if contact.key:
+            if len(welcome.keys) != len(welcome.names):
+                raise WireError("the welcome's keys do not add up")
+            self._senders = {key: index for index, key in enumerate(welcome.keys)}
+            self._gate = keys.Gate(self._context, self.inbound, contact.key.pair, welcome.keys)
+            self.receive = self._receive_verified  # type: ignore[method-assign]
+        address = bind(self.inbound, contact.listen)
+        self.poller.register(self.inbound, zmq.POLLIN)
+        if contact.advertise:
+            host, port = contact.advertise
+            return addresses.endpoint(host, port or addresses.split(address)[1])
+        return address
+
+    def connect(self, addresses: list[str]) -> None:
+        if self._outbound is not None:
+            self._outbound.close()
+        self._outbound = open_socket(
+            self._context, zmq.ROUTER, limits.MAX_QUEUED_SHARES, _HANDSHAKE_BYTES
+        )
+        self._send, self._addresses = self._outbound.send, addresses
+        self._routes = [b""] * len(addresses)
+
+    def send(self, targets: list[int], share: bytes) -> None:
+        send, routes = self._send, self._routes
+        for target in targets:
+            try:
+                send(routes[target] or self._open_route(target), MORE_NOW)
+                send(share, NOW)
+            except zmq.Again:
+                pass  # a full queue loses the share, which the receiver will ask for again
+            except (zmq.ZMQError, InputError):
+                routes[target] = b""  # ZeroMQ never retries a connection that was refused
+
+    def receive(self) -> m.Share | None:
+        try:
+            return wire.decode_share(self._receive(), self._size)
+        except (zmq.Again, WireError):
+            return None
+
+    def require_admission(self, now: float) -> None:
+        """Raise if the coordinator's door is shut, which ZeroMQ would keep to itself."""
+        if self._contact.key is None:
+            return
+        monitor, failed = self.control.get_monitor_socket(), self._failed_handshakes
+        name, where = self._contact.key.name, self._contact.coordinator.removeprefix("tcp://")
+        while monitor.poll(0):
+            event = recv_monitor_message(monitor)["event"]
+            if event == zmq.EVENT_HANDSHAKE_FAILED_AUTH:
+                raise InputError(
+                    f"The coordinator at {where} does not know {name}'s key. Use the key file "
+                    "that was made for this network, or have the public half admitted."
+                )
+            if event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
+                failed.clear()
+                continue
+            failed.append(now)
+            given_up = event == zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
+            if given_up or (len(failed) > 4 and now - failed[0] > _HANDSHAKE_SECONDS):
+                raise InputError(
+                    f"The handshake with {where} fails. Most likely {name}'s key file was made "
+                    "for another coordinator key, or something else listens on that port."
+                )
+
+    def _receive_verified(self) -> m.Share | None:
+        try:
+            frame = self.inbound.recv(copy=False)
+            share = wire.decode_share(frame.bytes, self._size)
+        except (zmq.Again, WireError):
+            return None
+        return share if self._senders.get(keys.sender_key(frame)) == share[3] else None
+
+    def _open_route(self, target: int) -> bytes:
+        assert self._outbound is not None
+        address = self._addresses[target]
+        if self._contact.listen.startswith("tcp://"):
+            address = addresses.resolved(address)
+        if self._contact.key:
+            keys.expect_server(self._outbound, self._contact.key.pair, self._keys[target])
+        route = b"%d" % next(self._route_numbers)
+        self._outbound.setsockopt(zmq.CONNECT_ROUTING_ID, route)
+        connect(self._outbound, address)
+        self._routes[target] = route
+        return route

@@ -1,0 +1,128 @@
+"""`beliefmesh keys`, `coordinator` and `agent`: a network across separate machines."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+from beliefmesh.commands.common import (
+    Commands,
+    Exit,
+    add_command,
+    add_experiment,
+    add_output,
+    execute_run,
+)
+from beliefmesh.request import Launch
+from protocol.errors import InputError, RunError, listing
+
+
+def add(commands: Commands) -> None:
+    """Declare the commands."""
+    keys = add_command(commands, "keys", "make the keys for separate machines", _keys)
+    keys.add_argument("experiment", type=Path, metavar="EXPERIMENT.toml")
+    keys.add_argument(
+        "--out", type=Path, required=True, metavar="DIR", help="keys already there are kept"
+    )
+    own = keys.add_argument_group("for a site that makes its own key")
+    own.add_argument("--agent", metavar="NAME", help="at the site: make this agent's key alone")
+    own.add_argument(
+        "--coordinator", type=Path, metavar="FILE", help="with --agent: coordinator.pub"
+    )
+    own.add_argument(
+        "--admit",
+        type=Path,
+        nargs="+",
+        default=[],
+        metavar="FILE",
+        help="at the coordinator: admit sites' NAME.pub, in place of their earlier keys",
+    )
+
+    coordinator = add_command(
+        commands, "coordinator", "coordinate agents on other machines", _coordinator
+    )
+    add_experiment(coordinator)
+    coordinator.usage = "%(prog)s EXPERIMENT.toml --listen HOST:PORT --key FILE [options]"
+    coordinator.add_argument("--listen", metavar="HOST:PORT", help="0.0.0.0:PORT for all of IPv4")
+    coordinator.add_argument("--key", metavar="FILE", help="coordinator.key")
+    coordinator.add_argument("--resume", type=Path, metavar="RUN_FOLDER", help="finish that run")
+    add_output(coordinator)
+
+    agent = add_command(commands, "agent", "be one agent, with this machine's data", _agent)
+    agent.add_argument("experiment", type=Path, metavar="EXPERIMENT.toml")
+    agent.add_argument("--connect", required=True, metavar="HOST:PORT", help="the coordinator")
+    agent.add_argument(
+        "--key",
+        type=Path,
+        required=True,
+        metavar="FILE",
+        help="NAME.key; or, under mpirun, srun or an Indexed Job, the folder of all keys",
+    )
+    agent.add_argument(
+        "--listen",
+        metavar="[HOST:]PORT",
+        help="for peers (default: any port, on the interface towards the coordinator)",
+    )
+    agent.add_argument("--advertise", metavar="HOST[:PORT]", help="where peers reach this agent")
+    agent.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def _keys(arguments: argparse.Namespace) -> int:
+    from beliefmesh.experiment import require_known
+    from beliefmesh.launch import key_files
+    from beliefmesh.launch.by_hand import site_study
+
+    names = site_study(arguments.experiment).plan.names
+    if bool(arguments.agent) != bool(arguments.coordinator) or (
+        arguments.agent and arguments.admit
+    ):
+        raise InputError("Give --agent with --coordinator, at a site; or --admit, without them.")
+    if arguments.agent:
+        require_known([arguments.agent], names, "agent", "--agent")
+        written = list(
+            key_files.make_site_key(arguments.out, arguments.agent, arguments.coordinator)
+        )
+    else:
+        written = list(key_files.make_network_keys(arguments.out, names, arguments.admit))
+    print(
+        "\n".join(f"Wrote {path}" for path in written) or f"{arguments.out} has every key already."
+    )
+    return Exit.DONE
+
+
+def _coordinator(arguments: argparse.Namespace) -> int:
+    from beliefmesh.launch.by_hand import coordinate
+
+    launch = Launch(arguments.resume, listen=arguments.listen, key=arguments.key)
+    return execute_run(arguments, coordinate, launch)
+
+
+def _agent(arguments: argparse.Namespace) -> int:
+    from beliefmesh.launch import by_hand
+
+    study = by_hand.site_study(arguments.experiment)
+    key = by_hand.site_key(arguments.key, study.plan.names)
+    contact = by_hand.site_contact(
+        key, arguments.connect, arguments.listen, arguments.advertise, study.plan.join_wait
+    )
+    print(f"{key.name}: joining the coordinator at {arguments.connect} ...", file=sys.stderr)
+    stop = by_hand.take_part(study, key, contact)
+    if stop.error or stop.settled is None:
+        raise RunError(stop.error)
+
+    hypotheses = study.plan.terms.hypotheses
+    verdicts = dict(zip(hypotheses, stop.verdicts, strict=False))
+    if arguments.json:
+        result = {"agent": key.name, "hypotheses": hypotheses, "settled": stop.settled.tolist()}
+        print(
+            json.dumps(
+                result | {"verdicts": verdicts, "answer": stop.answer, "missing": stop.missing}
+            )
+        )
+    else:
+        lines = [f"Left out: {listing(stop.missing, 20)}."] if stop.missing else []
+        for name, belief in zip(hypotheses, stop.settled, strict=True):
+            lines.append(f"{name}: settled log-belief {belief:.9f} {verdicts.get(name, '')}")
+        # One write, so that the lines of agents that share a terminal do not interleave.
+        print("".join(f"{key.name}: {line}\n" for line in [*lines, stop.answer]), end="")
+    return Exit.MISSING_AGENTS if stop.missing else Exit.DONE

@@ -1,0 +1,1 @@
+"""Real runs: placing agent processes, and conducting the coordinator beside them."""

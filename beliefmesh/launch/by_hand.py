@@ -1,0 +1,121 @@
+"""`coordinator` and `agent`: each started on its own machine, by a person or a job scheduler."""
+
+import dataclasses
+import os
+from pathlib import Path
+
+from agent.driver import serve
+from agent.links import Contact
+from beliefmesh.experiment import GraphSpec, load_experiment, require_known
+from beliefmesh.launch.conductor import conducting, finished_result, prepare
+from beliefmesh.launch.key_files import key_path, read_key
+from beliefmesh.options import OPTIONS, flag
+from beliefmesh.request import Request
+from beliefmesh.result import Result
+from beliefmesh.study import Study, open_study
+from coordinator.driver import Switchboard
+from protocol import addresses
+from protocol.errors import InputError, RunError, listing
+from protocol.keys import AgentKey, CoordinatorKey
+from protocol.messages import Stop
+from protocol.sockets import reserve_descriptors
+
+# MPI's come first, since `sbatch` sets Slurm's for everything inside its script.
+_RANKS = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMI_ID", "JOB_COMPLETION_INDEX", "SLURM_PROCID")
+
+
+def coordinate(request: Request) -> Result:
+    """Coordinate agents that others start."""
+    if result := finished_result(request):
+        return result
+    if request.experiment is None and request.launch.resume is None:
+        raise InputError("The coordinator needs EXPERIMENT.toml, or --resume.")
+    prepared = prepare(request)
+    plan, launch = prepared.study.plan, prepared.request.launch
+    if not launch.listen or not launch.key:
+        raise InputError("The coordinator needs --listen HOST:PORT and --key FILE.")
+    if prepared.study.experiment.world is not None:
+        for name in request.options:
+            if name == "seed" or OPTIONS[name].section == "world":
+                raise InputError(
+                    f"Each agent generates its part of the world from its own experiment file, so "
+                    f"{flag(name)} would not reach it. Put that setting in the file."
+                )
+    path = Path(launch.key)
+    key = read_key(path / "coordinator.key" if path.is_dir() else path, CoordinatorKey)
+    if keyless := [name for name in plan.names if name not in key.agents]:
+        raise InputError(f"{path} has no key for {listing(keyless)}. Run `beliefmesh keys` again.")
+    key = CoordinatorKey(key.pair, {name: key.agents[name] for name in plan.names})
+
+    with Switchboard(addresses.resolved(launch.listen), key) as board:
+        # A resumed coordinator must listen on the port that was chosen now.
+        address = board.endpoint.removeprefix("tcp://")
+        launch = dataclasses.replace(launch, listen=address, key=str(path.absolute()))
+        request = dataclasses.replace(prepared.request, launch=launch)
+        prepared = dataclasses.replace(prepared, request=request)
+        with conducting(prepared, "coordinator", board, list(key.agents.values())) as conductor:
+            conductor.event("listening", address=address, message=f"Listening on {address}.")
+            try:
+                result = conductor.run(lambda: None)
+            except RunError:
+                conductor.see_agents_off()
+                raise
+            conductor.see_agents_off()
+            return result
+
+
+def site_study(experiment: Path) -> Study:
+    """The experiment as a site knows it. The graph is the coordinator's business alone."""
+    loaded = load_experiment(experiment, {})
+    if loaded.agents:
+        loaded = dataclasses.replace(loaded, graph=GraphSpec())
+    return open_study(loaded)
+
+
+def site_key(path: Path, names: list[str]) -> AgentKey:
+    """The key in a file; or, given a folder, that of the agent whose place is this task's rank."""
+    if path.is_dir():
+        variable = next((name for name in _RANKS if name in os.environ), None)
+        if variable is None:
+            raise InputError(
+                f"--key {path} is a folder, but none of {listing(_RANKS)} says which agent this "
+                "is. Give the agent's own key file."
+            )
+        rank = os.environ[variable]
+        if not rank.isdecimal() or int(rank) >= len(names):
+            raise InputError(
+                f"{variable} is {rank}, but the experiment has {len(names)} agents. "
+                f"Start exactly {len(names)} tasks."
+            )
+        path = key_path(path, names[int(rank)])
+    key = read_key(path, AgentKey)
+    require_known([key.name], names, "agent", str(path))
+    return key
+
+
+def site_contact(
+    key: AgentKey, connect: str, listen: str | None, advertise: str | None, wait: float
+) -> Contact:
+    """Where an agent listens, and what it tells its peers."""
+    coordinator = addresses.resolved(connect)
+    own = addresses.own_host_towards(coordinator)
+    host, port = own, 0
+    if advertise:  # which may be any of this machine's addresses, or a router's
+        host = "::" if ":" in own or advertise.startswith("[") else "0.0.0.0"
+    if listen:
+        port_only = listen.removeprefix(":").isdecimal()
+        address = addresses.endpoint(host, int(listen.removeprefix(":"))) if port_only else listen
+        host, port = addresses.split(address, 0)
+    host = addresses.resolve(host)
+    public = (own, 0) if host in ("0.0.0.0", "::") else None
+    if advertise:
+        public = addresses.split(advertise, 0)
+    return Contact(coordinator, addresses.endpoint(host, port), key, wait, public)
+
+
+def take_part(study: Study, key: AgentKey, contact: Contact) -> Stop:
+    """Be one agent of a run, and give the coordinator's last message."""
+    plan = study.plan
+    reserve_descriptors(len(plan.names))
+    load = study.loader_of(plan.names.index(key.name))
+    return serve(key.name, plan.terms.hypotheses, load, contact, salt=key.pair.secret.encode())

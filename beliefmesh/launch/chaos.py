@@ -1,0 +1,30 @@
+"""`--chaos`: seeded kills, so that one can watch the answer survive them."""
+
+from collections.abc import Iterator
+
+from coordinator.machine import CoordinatorMachine
+from coordinator.plan import Plan
+from protocol.errors import InputError
+from protocol.streams import Purpose, stream
+
+_MOST_KILLS = 100
+
+
+class Chaos:
+    """Picks each victim, and the share of the rounds after which it dies, from the seed."""
+
+    def __init__(self, kills: int, plan: Plan) -> None:
+        if not isinstance(kills, int) or not 0 <= kills <= _MOST_KILLS:
+            raise InputError(f"--chaos is {kills}, but must be 0 to {_MOST_KILLS} kills.")
+        rng = stream(plan.terms.seed, Purpose.CHAOS)
+        victims = rng.integers(len(plan.names), size=int(kills)).tolist()
+        self._due = sorted(zip(rng.random(int(kills)).tolist(), victims, strict=True))
+        self._last_epoch = 0
+
+    def victims(self, machine: CoordinatorMachine) -> Iterator[int]:
+        """Whom to kill now: at most one agent an epoch, so that each recovery can be seen."""
+        course, epoch = machine.course, machine.memory.epoch
+        if self._due and course and epoch > self._last_epoch:
+            if course.next_round > self._due[0][0] * course.rounds:
+                self._last_epoch = epoch
+                yield self._due.pop(0)[1]

@@ -1,0 +1,149 @@
+"""Runs the coordinator in this process, and keeps its run folder: for every kind of real run."""
+
+import contextlib
+import secrets
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from beliefmesh import capacity, loading, run_folder
+from beliefmesh.experiment import load_experiment
+from beliefmesh.journal import Journal
+from beliefmesh.launch import state
+from beliefmesh.request import Request
+from beliefmesh.result import Result
+from beliefmesh.study import Study, open_study
+from coordinator.driver import Switchboard
+from coordinator.machine import CoordinatorMachine
+from coordinator.ports import Memory
+from coordinator.trajectory import Trajectory
+from protocol import messages as m
+from protocol.clock import Clock
+from protocol.errors import InputError, RunError
+from protocol.sockets import reserve_descriptors
+
+_FAREWELL_SECONDS = 3.0
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A run whose public input is sound: a new one, or one that is resumed."""
+
+    request: Request
+    study: Study
+    directory: Path = field(default_factory=Path.cwd)
+    """What the request's paths are relative to."""
+    stored: state.State | None = None
+
+
+def finished_result(request: Request) -> Result | None:
+    """The result of the run to resume, if it has one already."""
+    folder = request.launch.resume
+    if folder is None or not (folder / run_folder.SUMMARY).exists():
+        return None
+    try:
+        return loading.load(folder)
+    except RunError:  # it ended without an answer, and may be tried again
+        return None
+
+
+def prepare(request: Request) -> Prepared:
+    """Read the public side of a request, or of the stored one that it resumes."""
+    folder, stored, directory = request.launch.resume, None, Path.cwd()
+    if folder is not None:
+        if isinstance(request.out, Path):
+            raise InputError("A resumed run goes on in its own folder. Leave out --out.")
+        stored = state.load(folder)
+        request = state.resumed_request(request, stored.recipe)
+        if Path(stored.recipe.directory).is_dir():
+            directory = Path(stored.recipe.directory)
+    with contextlib.chdir(directory):
+        study = open_study(load_experiment(request.experiment, request.options))
+    capacity.require_network_size(study.plan)
+    reserve_descriptors(len(study.plan.names))
+    return Prepared(request, study, directory, stored)
+
+
+class Conductor:
+    """The coordinator's state machine, wired to its socket, its journal and its stored state."""
+
+    def __init__(
+        self, prepared: Prepared, journal: Journal, board: Switchboard, keys: list[str]
+    ) -> None:
+        plan = prepared.study.plan
+        self.journal, self.board = journal, board
+        self._recipe = state.recipe_of(prepared.request, prepared.directory)
+        self._trajectory = Trajectory(len(plan.names), len(plan.terms.hypotheses))
+        memory = Memory(secrets.randbits(62))
+        if prepared.stored:
+            memory = prepared.stored.memory
+            prepared.stored.restore(self._trajectory)
+        self.machine = CoordinatorMachine(plan, self, memory, self._trajectory, keys)
+        self.now = Clock().now
+
+    def send(self, to: m.FromAgent, message: m.CoordinatorMessage) -> None:
+        self.board.send(to, message)
+
+    def event(self, event: str, /, **details: Any) -> None:
+        self.journal.event(event, **details)
+
+    def remember(self, memory: Memory) -> None:
+        if self.journal.folder:
+            state.save(self.journal.folder, self._recipe, memory, self._trajectory)
+
+    def run(self, attend: Callable[[], None]) -> Result:
+        """Serve until there is a result. `attend` is called between turns."""
+        machine, journal = self.machine, self.journal
+        try:
+            while machine.conclusion is None:
+                attend()
+                self.board.serve(machine, self.now)
+                if machine.course:
+                    journal.progress(machine.course)
+                if not machine.epoch:
+                    journal.watcher.awaiting(machine.roster.awaited)
+            assert machine.course is not None
+            pids = [join.pid for join in machine.joins.values()]
+            result = journal.finish(machine.conclusion, machine.course, self._trajectory, pids)
+        except KeyboardInterrupt:
+            with contextlib.suppress(RunError):
+                machine.checkpoint()
+            raise
+        except RunError as error:
+            machine.stop(repr(str(error))[1:-1][:10_000])
+            raise
+        if journal.folder:
+            (journal.folder / state.STATE).unlink()
+        machine.stop()
+        return result
+
+    def see_agents_off(self) -> None:
+        """Serve a little longer, so that no agent misses the end."""
+        deadline = self.now() + _FAREWELL_SECONDS
+        with contextlib.suppress(RunError):  # the result is stored, whatever becomes of the log
+            while not self.machine.stopped and self.now() < deadline:
+                self.board.serve(self.machine, self.now)
+
+
+@contextlib.contextmanager
+def conducting(
+    prepared: Prepared, command: str, board: Switchboard, keys: list[str]
+) -> Iterator[Conductor]:
+    """Open or reopen the run folder, and give a conductor for it."""
+    request, folder = prepared.request, prepared.request.launch.resume
+    with contextlib.ExitStack() as stack:
+        with contextlib.chdir(prepared.directory):
+            settings = prepared.study.describe(command)
+        earlier = []
+        if folder is not None:
+            stack.enter_context(state.locked(folder))
+            state.require_same_settings(folder, loading.read_settings(folder), settings)
+            earlier = loading.read_events(folder)
+            (folder / run_folder.SUMMARY).unlink(missing_ok=True)  # that of a failure
+        journal = stack.enter_context(Journal(prepared.study.plan, settings, request, earlier))
+        if folder is not None:
+            journal.event("resumed", message=f"Resuming the run in {folder}.")
+        elif journal.folder:
+            stack.enter_context(state.locked(journal.folder))
+        yield Conductor(prepared, journal, board, keys)

@@ -1,0 +1,138 @@
+"""Key files. NAME.key holds a secret and has mode 0600; NAME.pub may be handed around."""
+
+import hashlib
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import msgspec
+from msgspec import Struct
+
+from beliefmesh.experiment import require_known
+from protocol.errors import InputError
+from protocol.keys import AgentKey, CoordinatorKey, Key, new_pair
+from protocol.messages import Name
+
+FORMAT = 1
+_LONGEST_STEM = 120
+
+
+class PublicKey(Struct, frozen=True, tag="public"):
+    """The public half of an agent's key, or of the coordinator's if there is no name."""
+
+    name: Name | None
+    public: Key
+
+
+_Key = TypeVar("_Key", AgentKey, CoordinatorKey, PublicKey)
+_KINDS = {
+    AgentKey: "an agent's secret key",
+    CoordinatorKey: "the coordinator's secret key",
+    PublicKey: "a public key",
+}
+
+
+def key_path(folder: Path, name: str) -> Path:
+    """Where an agent's key is. Its name is escaped, so it can be no other file's."""
+    stem = "".join(c if c.isalnum() else quote(c, safe="") for c in name)
+    if stem[0] in ".-~" or stem.lower() == "coordinator":
+        stem = f"%{ord(stem[0]):02X}{stem[1:]}"
+    if len(stem.encode()) > _LONGEST_STEM:
+        stem = f"{stem[:24]}%-{hashlib.sha256(name.encode()).hexdigest()[:16]}"
+    return folder / f"{stem}.key"
+
+
+def make_network_keys(folder: Path, names: list[str], admit: list[Path]) -> Iterator[Path]:
+    """Write what is missing of a network's keys, and give the files written.
+
+    No secret is ever replaced. `admit` names public keys that sites have made themselves.
+    """
+    path = folder / "coordinator.key"
+    before = read_key(path, CoordinatorKey) if path.exists() else None
+    pair, allowed = (before.pair, dict(before.agents)) if before else (new_pair(), {})
+    for file in admit:
+        key = read_key(file, PublicKey)
+        if key.name is None:
+            raise InputError(f"{file} is the coordinator's public key. Admit an agent's.")
+        require_known([key.name], names, "agent", str(file))
+        allowed[key.name] = key.public
+    if before is None:
+        # The coordinator's pair comes first, so that an interrupted call can be repeated.
+        for name in names:
+            if key_path(folder, name).exists():
+                raise InputError(f"{folder} holds keys of another network. Choose another --out.")
+        _write(path, CoordinatorKey(pair, allowed))
+    for name in names:
+        if name not in allowed:
+            yield from _make_agent_key(folder, name, pair.public)
+            allowed[name] = read_key(key_path(folder, name), AgentKey).pair.public
+    after = CoordinatorKey(pair, {name: allowed[name] for name in names})
+    if len(set(after.agents.values())) < len(names):
+        raise InputError("Two agents would have the same public key. Give each its own.")
+    if after != before:
+        yield _write(path, after)
+    if not path.with_suffix(".pub").exists():
+        yield _write(path.with_suffix(".pub"), PublicKey(None, pair.public))
+
+
+def make_site_key(folder: Path, name: str, coordinator: Path) -> Iterator[Path]:
+    """Write one agent's own key pair, unless it is there already, and its public half."""
+    trusted = read_key(coordinator, PublicKey)
+    if trusted.name is not None:
+        raise InputError(f"{coordinator} is {trusted.name}'s public key. Give coordinator.pub.")
+    yield from _make_agent_key(folder, name, trusted.public)
+    path = key_path(folder, name)
+    yield _write(path.with_suffix(".pub"), PublicKey(name, read_key(path, AgentKey).pair.public))
+
+
+def read_key(path: Path, kind: type[_Key]) -> _Key:
+    """Read a key file of one kind."""
+    try:
+        fields = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=dict[str, Any])
+        if fields.get("format") != FORMAT:
+            raise ValueError(f"its format is not {FORMAT}")
+        key = msgspec.convert(fields, AgentKey | CoordinatorKey | PublicKey)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except (ValueError, msgspec.DecodeError) as error:
+        raise InputError(f"{path} is not a key file: {error}. Use `beliefmesh keys`.") from None
+    if not isinstance(key, kind):
+        raise InputError(f"{path} is {_KINDS[type(key)]}. Give {_KINDS[kind]}.")
+    if kind is not PublicKey and path.stat().st_mode & 0o077:
+        _protect(path)
+    return key
+
+
+def _make_agent_key(folder: Path, name: str, coordinator: str) -> Iterator[Path]:
+    path = key_path(folder, name)
+    if not path.exists():
+        yield _write(path, AgentKey(name, new_pair(), coordinator))
+    elif ((key := read_key(path, AgentKey)).name, key.coordinator) != (name, coordinator):
+        raise InputError(f"{path} is for another agent or coordinator. Choose another --out.")
+
+
+def _protect(path: Path) -> None:
+    try:
+        path.chmod(0o600)
+        print(f"Others could read {path}. Its mode is now 0600.", file=sys.stderr)
+    except OSError:  # such as a read-only mount of a Kubernetes secret
+        print(f"Others can read {path}. Give it mode 0600.", file=sys.stderr)
+
+
+def _write(path: Path, key: Struct) -> Path:
+    text = msgspec.json.format(msgspec.json.encode({"format": FORMAT} | msgspec.to_builtins(key)))
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    mode = 0o644 if isinstance(key, PublicKey) else 0o600
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.write(text + b"\n")
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another --out.") from None
+    return path

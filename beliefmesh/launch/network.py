@@ -1,0 +1,110 @@
+"""`run`: the coordinator in this process, and agents that it starts itself, here or through Dask."""
+
+import contextlib
+import os
+from collections.abc import Iterable
+
+import numpy as np
+
+from agent.links import Contact
+from beliefmesh import capacity
+from beliefmesh.launch.agent_job import AgentJob
+from beliefmesh.launch.chaos import Chaos
+from beliefmesh.launch.conductor import Conductor, Prepared, conducting, finished_result, prepare
+from beliefmesh.launch.nursery import Nursery
+from beliefmesh.launch.supervisor import Ending, Supervisor
+from beliefmesh.request import Request
+from beliefmesh.result import Result
+from coordinator.driver import Switchboard
+from protocol import keys
+from protocol.errors import InputError
+
+_LOOPBACK = "tcp://127.0.0.1:0"
+
+
+def run_network(request: Request, nursery: Nursery) -> Result:
+    """Run or resume an experiment."""
+    if result := finished_result(request):
+        return result
+    prepared = prepare(request)
+    launch = prepared.request.launch
+    if launch.scheduler is None:
+        if request.launch.listen:
+            raise InputError("--listen is for agents on other machines. Add --scheduler.")
+        return _run_here(prepared, nursery)
+    if launch.chaos or launch.pin:
+        raise InputError("--chaos and --pin are for agents on this machine. Leave out --scheduler.")
+    nursery.close()
+    return _run_on_dask(prepared)
+
+
+def _run_here(prepared: Prepared, nursery: Nursery) -> Result:
+    plan, launch = prepared.study.plan, prepared.request.launch
+    count = len(plan.names)
+    links = plan.graph.links(np.arange(count))
+    capacity.require_local_room(plan, count * (count - 1) if links is None else len(links))
+    chaos, cores = Chaos(launch.chaos, plan), _cores(launch.pin)
+    with contextlib.chdir(prepared.directory):
+        agents = prepared.study.load_agents()
+    key, agent_keys = keys.new_network(plan.names) if launch.transport == "tcp" else (None, [])
+
+    def endpoint(name: object) -> str:
+        return f"ipc://{nursery.folder}/{name}" if launch.transport == "ipc" else _LOOPBACK
+
+    with (
+        Switchboard(endpoint("coordinator"), key) as board,
+        conducting(prepared, "run", board, [k.pair.public for k in agent_keys]) as conductor,
+    ):
+        jobs = {}
+        for index, (name, data) in enumerate(zip(plan.names, agents, strict=True)):
+            own_key = agent_keys[index] if key else None
+            contact = Contact(board.endpoint, endpoint(index), own_key, plan.join_wait)
+            core = cores[index * len(cores) // count] if cores else None
+            jobs[index] = AgentJob(name, plan.terms.hypotheses, count, data, contact, core=core)
+        supervisor = Supervisor(nursery, jobs)
+        board.wake_on(nursery.fileno())
+
+        def attend() -> None:
+            _take_endings(conductor, supervisor.endings())
+            for victim in chaos.victims(conductor.machine):
+                supervisor.kill(victim)
+
+        return conductor.run(attend)
+
+
+def _run_on_dask(prepared: Prepared) -> Result:
+    try:
+        from beliefmesh.launch.dask_workers import DaskWorkers
+    except ModuleNotFoundError:
+        raise InputError("--scheduler needs Dask. Install it: pip install distributed") from None
+
+    key, agent_keys = keys.new_network(prepared.study.plan.names)
+    with (
+        DaskWorkers(prepared) as workers,
+        Switchboard(workers.listen, key) as board,
+        conducting(prepared, "run", board, list(key.agents.values())) as conductor,
+    ):
+        workers.start(board.endpoint, agent_keys)
+        result = conductor.run(lambda: _take_endings(conductor, workers.endings()))
+        conductor.see_agents_off()
+        return result
+
+
+def _take_endings(conductor: Conductor, endings: Iterable[Ending]) -> None:
+    machine, roster = conductor.machine, conductor.machine.roster
+    for ending in endings:
+        if ending.bad_input and machine.epoch is None:
+            raise InputError(ending.how)
+        seat = roster.seats[ending.agent]
+        # A complaint may quote the agent's data, which must not reach the run folder.
+        text = f"{seat.name} cannot use its input any more." if ending.bad_input else ending.how
+        machine.event("fault", kind="died", agent=seat.name, message=text)
+        if not ending.restarted:
+            roster.vacate(seat, conductor.now())
+            roster.leave_out(seat, "it will not come back")
+
+
+def _cores(pin: bool) -> list[int]:
+    if pin and not hasattr(os, "sched_setaffinity"):
+        raise InputError("--pin needs Linux. Leave it out.")
+    return sorted(os.sched_getaffinity(0)) if pin else []

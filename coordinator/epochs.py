@@ -1,0 +1,167 @@
+"""The two kinds of epoch: one mixes until the agents agree, the other finds out which links work.
+
+Both answer a waiting agent by repeating whatever it may have missed.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from coordinator.conclusion import Conclusion, conclude
+from coordinator.course import Course, Span
+from coordinator.edges import Edges
+from coordinator.plan import Plan
+from protocol import limits
+from protocol import messages as m
+from protocol.arrays import Ints
+from protocol.errors import WireError
+
+Send = Callable[[int, m.CoordinatorMessage], None]
+
+
+class Epoch:
+    """Announces itself, and counts for how long every member has been stuck.
+
+    It counts the members' own calls, not seconds, so a busy agent or a loaded machine is never
+    taken for a stall.
+    """
+
+    def __init__(self, announcements: dict[int, m.Epoch], send: Send) -> None:
+        self.number = next(iter(announcements.values())).number
+        self.members = np.array(list(announcements))
+        self.waiting: dict[int, m.Waiting] = {}
+        self._announcements, self._send = announcements, send
+        self._calls: dict[int, tuple[int, float]] = {}
+        for index, announcement in announcements.items():
+            send(index, announcement)
+
+    def stuck_for(self, calls: int) -> bool:
+        """Whether every member has called this often since anything last moved."""
+        return len(self._calls) == len(self.members) and min(self._calls.values())[0] >= calls
+
+    def on_waiting(self, index: int, waiting: m.Waiting, now: float) -> None:
+        """Take a member's call."""
+        if waiting.epoch != self.number:
+            self._send(index, self._announcements[index])
+        before = self.waiting.get(index)
+        if before is None or _progress(waiting) > _progress(before):
+            self.waiting[index] = waiting
+            self._calls.clear()
+        count, last = self._calls.get(index, (0, -np.inf))
+        if now - last >= limits.HEARTBEAT_SECONDS / 2:  # a backlog of calls is one call
+            self._calls[index] = count + 1, now
+
+
+class Probe(Epoch):
+    """Members ping each other over every link that the schedule may use."""
+
+    def __init__(self, announcements: dict[int, m.Epoch], send: Send, links: Edges) -> None:
+        super().__init__(announcements, send)
+        self.links = links
+        self.cut_since: float | None = None
+
+    @property
+    def all_heard(self) -> bool:
+        """Whether every link works."""
+        heard = sum(len(w.heard) for w in self.waiting.values() if w.epoch == self.number)
+        return heard >= len(self.links)
+
+    def dead_links(self) -> Edges:
+        """The links over which no ping has come."""
+        heard = {(s, t) for t, w in self.waiting.items() if w.epoch == self.number for s in w.heard}
+        pairs = zip(self.links.source.tolist(), self.links.target.tolist(), strict=True)
+        return self.links[np.array([pair not in heard for pair in pairs], bool)]
+
+
+class Mixing(Epoch):
+    """Issues windows until the members agree, then collects their findings and concludes."""
+
+    def __init__(
+        self, announcements: dict[int, m.Epoch], send: Send, plan: Plan, course: Course
+    ) -> None:
+        super().__init__(announcements, send)
+        self.course = course
+        self.conclusion: Conclusion | None = None
+        self._plan = plan
+        self._unreported: dict[int, dict[int, m.Window]] = {}
+        self._reports: dict[int, dict[int, m.Report]] = {}
+        self._findings: dict[int, m.Findings] = {}
+        self._issue()
+
+    def on_waiting(self, index: int, waiting: m.Waiting, now: float) -> None:
+        before = self.waiting.get(index)
+        super().on_waiting(index, waiting, now)
+        if waiting.epoch == self.number and waiting.missing:
+            # Only on its second call: the first time, its senders are most likely just slow.
+            if before is not None and _progress(before) == _progress(waiting):
+                for sender in self._announcements.keys() & waiting.missing:
+                    self._send(sender, m.Resend(self.number, waiting.round, index))
+            return
+        for windows in self._unreported.values():
+            if index in windows:
+                self._send(index, windows[index])
+        if self.course.settled is not None and index not in self._findings:
+            self._send(index, m.Collect(self.number))
+
+    def on_report(self, index: int, report: m.Report) -> None:
+        """Take a member's report of a window."""
+        window = self._unreported.get(report.first, {}).get(index)
+        if report.epoch != self.number or window is None:
+            return
+        terms, course = self._plan.terms, self.course
+        sample = 1 + len(terms.hypotheses)
+        if len(report.state) != terms.width or len(report.samples) != sample * len(window.samples):
+            raise WireError("its report has the wrong size")
+        del self._unreported[report.first][index]
+        self._reports[report.first][index] = report
+        self._calls.clear()
+        while course.pending and not self._unreported[first := course.pending[0].first]:
+            del self._unreported[first]
+            reports = [report for _, report in sorted(self._reports.pop(first).items())]
+            samples = np.array([r.samples for r in reports]).reshape(len(reports), -1, sample)
+            course.finish_span(np.array([r.state for r in reports]), samples.swapaxes(0, 1))
+            self._issue()
+        if course.settled is not None:
+            for member in self._announcements:
+                self._send(member, m.Collect(self.number))
+
+    def on_result(self, index: int, result: m.Result) -> None:
+        """Take a member's findings."""
+        if result.epoch != self.number or self.course.settled is None:
+            return
+        result.findings.require_sizes(self._plan.terms)
+        self._findings[index] = result.findings
+        self._calls.clear()
+        if len(self._findings) == len(self.members):
+            findings = [found for _, found in sorted(self._findings.items())]
+            self.conclusion = conclude(self._plan, self.members, self.course.settled, findings)
+
+    def _issue(self) -> None:
+        while span := self.course.next_span():
+            windows = _cut(span, self.number, self.members, len(self._plan.names))
+            self._unreported[span.first], self._reports[span.first] = windows, {}
+            for index, window in windows.items():
+                self._send(index, window)
+
+
+def _progress(waiting: m.Waiting) -> tuple[int, int, int, int]:
+    return waiting.epoch, waiting.round, len(waiting.heard), -(len(waiting.missing) or 2**31)
+
+
+def _cut(span: Span, epoch: int, members: Ints, agents: int) -> dict[int, m.Window]:
+    """Each member's own in- and out-edges."""
+    out_degrees, targets = span.edges.by_source(agents, span.count)
+    in_degrees, senders = span.edges.by_target(agents, span.count)
+    return {
+        index: m.Window(
+            epoch,
+            span.first,
+            span.observing,
+            out_degrees[index],
+            targets[index],
+            in_degrees[index],
+            senders[index],
+            span.samples,
+        )
+        for index in members.tolist()
+    }

@@ -1,0 +1,11 @@
+"""The same as `beliefmesh coordinator`. From a bare checkout, it first installs what it needs."""
+
+import sys
+
+from _setup import ensure_dependencies
+
+if __name__ == "__main__":
+    ensure_dependencies()
+    from beliefmesh.cli import main
+
+    sys.exit(main(["coordinator", *sys.argv[1:]]))
