@@ -13,7 +13,11 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from beliefmesh.api import run as run
     from beliefmesh.api import simulate as simulate
+    from beliefmesh.claims.suite import reproduce as reproduce
+    from beliefmesh.figures.sweep import plot_sweep as plot_sweep
+    from beliefmesh.loading import load as load
     from beliefmesh.result import Result as Result
+    from beliefmesh.sweeps.runner import sweep as sweep
     from protocol.errors import InputError as InputError
     from protocol.errors import RunError as RunError
 
@@ -21,6 +25,10 @@ if TYPE_CHECKING:
 _HOMES = {
     "run": "beliefmesh.api",
     "simulate": "beliefmesh.api",
+    "load": "beliefmesh.loading",
+    "sweep": "beliefmesh.sweeps.runner",
+    "plot_sweep": "beliefmesh.figures.sweep",
+    "reproduce": "beliefmesh.claims.suite",
     "Result": "beliefmesh.result",
     "InputError": "protocol.errors",
     "RunError": "protocol.errors",

@@ -16,6 +16,7 @@ def run(
     experiment: ExperimentSource = None,
     *,
     out: StrPath | None = None,
+    report: bool = True,
     resume: StrPath | None = None,
     scheduler: "str | Client | None" = None,
     listen: str | None = None,
@@ -26,8 +27,9 @@ def run(
     """Run an experiment with one process per agent.
 
     `experiment` is a TOML file, or a mapping with the same keys; without it, a world is generated.
-    `options` override it. Nothing is written unless `out` names a folder. `resume` finishes the
-    run in such a folder; data or graphs that were given as Python objects must be given again.
+    `options` override it. Nothing is written unless `out` names a folder, which then gets a
+    report.html too, unless `report` is false. `resume` finishes the run in such a folder; data or
+    graphs that were given as Python objects must be given again.
 
     Agents run on this machine, or on the workers of a Dask `scheduler`, from where they reach
     this process at `listen`. `chaos` kills that many local agents on the way. `pin` ties each
@@ -36,16 +38,22 @@ def run(
     Raises InputError for bad input, and RunError if there is no settled answer.
     """
     launch = Launch(Path(resume) if resume else None, scheduler, listen, chaos=chaos, pin=pin)
-    return run_request(Request(experiment, options, Path(out) if out else None, launch=launch))
+    result = run_request(Request(experiment, options, Path(out) if out else None, launch=launch))
+    return _with_report(result) if report else result
 
 
 def simulate(
-    experiment: ExperimentSource = None, *, out: StrPath | None = None, **options: Unpack[Options]
+    experiment: ExperimentSource = None,
+    *,
+    out: StrPath | None = None,
+    report: bool = True,
+    **options: Unpack[Options],
 ) -> "Result":
     """Give the same result as `run`, much sooner, with all agents in this process."""
     from beliefmesh.simulator import simulate_request
 
-    return simulate_request(Request(experiment, options, Path(out) if out else None))
+    result = simulate_request(Request(experiment, options, Path(out) if out else None))
+    return _with_report(result) if report else result
 
 
 def run_request(request: Request) -> "Result":
@@ -56,3 +64,11 @@ def run_request(request: Request) -> "Result":
         from beliefmesh.launch.network import run_network  # imports while the nursery does
 
         return run_network(request, nursery)
+
+
+def _with_report(result: "Result") -> "Result":
+    if result.folder:
+        from beliefmesh.report.pages import write_report
+
+        write_report(result, result.folder)
+    return result

@@ -7,13 +7,16 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from beliefmesh import __version__
-from beliefmesh.commands import deploy, run
+from beliefmesh.commands import deploy, report, reproduce, run, sweep
 from beliefmesh.commands.common import Exit
 from protocol.errors import InputError, RunError
 
 _COMMANDS = [
     run,
     deploy,
+    report,
+    sweep,
+    reproduce,
 ]
 
 

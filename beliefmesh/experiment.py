@@ -17,6 +17,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from msgspec import Meta
 
+from beliefmesh.dotted_keys import apply_dotted
 from beliefmesh.options import GRAPH_KINDS, OPTIONS, ExperimentSource, flag
 from protocol import limits
 from protocol.errors import InputError, listing
@@ -106,6 +107,7 @@ class Settings:
     max_settling: Annotated[int, _whole(0, limits.MAX_ROUNDS)] | None = None
     join_wait: Annotated[float, _POSITIVE] = 600.0
     grace: Annotated[float, _POSITIVE] = 60.0
+    truth: Annotated[str, _is("a hypothesis's name, or 'none'")] | None = None
 
 
 @dataclass(frozen=True)
@@ -133,6 +135,7 @@ def load_experiment(source: ExperimentSource, options: Mapping[str, Any]) -> Exp
     path = Path(source) if isinstance(source, str | PathLike) else None
     origin = str(path or "the experiment")
     top = _table(_read_toml(path) if path else source or {}, origin)
+    top, options = apply_dotted(top, options, origin)
     require_known(top, [*_keys(Settings), "graph", "world", "agents"], "key", origin)
     graph, world, agents = top.pop("graph", {}), top.pop("world", {}), top.pop("agents", [])
     graph = _table(graph, origin) if isinstance(graph, Mapping) else _graph_keys(graph)
@@ -153,6 +156,10 @@ def load_experiment(source: ExperimentSource, options: Mapping[str, Any]) -> Exp
         raise InputError(
             f"{origin}: `agents` must be [[agents]] tables. For a number, use [world]."
         )
+    if agents and "truth" in overrides["world"]:
+        overrides[""]["truth"] = overrides["world"].pop("truth")
+    if not agents and "truth" in top:
+        world.setdefault("truth", top.pop("truth"))
     if agents and (world or overrides["world"]):
         culprit = flag(next(iter(overrides["world"]))) if overrides["world"] else "[world]"
         raise InputError(

@@ -8,6 +8,7 @@ import numpy as np
 from agent.categorical import Categorical
 from agent.data import AgentData
 from beliefmesh.experiment import AgentSpec, Experiment, require_known
+from beliefmesh.truth import true_distribution
 from protocol import limits
 from protocol.arrays import Array, Floats
 from protocol.errors import InputError
@@ -30,8 +31,8 @@ def load_listed(experiment: Experiment, spec: AgentSpec) -> AgentData:
         rows["likelihoods", name] = _probabilities(value, f"{place}, likelihoods for {name!r}")
     lengths = {f"{key} for {name!r}": len(row) for (key, name), row in rows.items()}
     truth = None
-    if spec.distribution is not None:
-        truth = _probabilities(spec.distribution, f"{place}, distribution")
+    if (distribution := true_distribution(experiment, spec, place)) is not None:
+        truth = _probabilities(distribution, f"{place}, distribution")
         lengths["distribution"] = len(truth)
     if spec.observations is None and truth is None:
         raise InputError(f"{place} has nothing to observe. Give `observations` or `distribution`.")

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict
 StrPath: TypeAlias = str | PathLike[str]
 ExperimentSource: TypeAlias = StrPath | Mapping[str, Any] | None
 
+FIGURE_FORMATS = "svg", "pdf", "png"
 GRAPH_KINDS = (
     "ring-plus",
     "ring",

@@ -1,17 +1,25 @@
 """What a run gives: numpy arrays in Python, and a strict JSON summary."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from beliefmesh.options import StrPath
+from beliefmesh.trial_statistics import Statistics, measure
 from coordinator.check import Check
 from coordinator.conclusion import Conclusion, as_reported
 from coordinator.plan import Plan
 from coordinator.trajectory import Trajectory
 from protocol import pushsum
-from protocol.arrays import Array, Floats, Ints
+from protocol.arrays import Array, Bools, Floats, Ints
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 SUMMARY_FORMAT = 1
 
@@ -41,6 +49,13 @@ class Trials:
     outcome: Array
     best: Ints
     """The best hypothesis's place, or -1 if there is none."""
+    leaders: Bools
+    """The best hypothesis, and any that tie with it."""
+
+    @property
+    def gap(self) -> Floats:
+        """The pooled value minus the limit; NaN where the limit is not finite."""
+        return self.pooled - np.where(np.isfinite(self.limit), self.limit, np.nan)
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,6 +91,37 @@ class Result:
     def __repr__(self) -> str:
         return f"<Result: {self.answer} Check: {self.check.status}.>"
 
+    def _repr_html_(self) -> str:
+        from beliefmesh.report.pages import notebook_view
+
+        return notebook_view(self)
+
+    @cached_property
+    def statistics(self) -> Statistics:
+        """Rates with confidence intervals, and the gap's distribution, over all trials."""
+        return measure(self)
+
+    def plot(
+        self,
+        figure: str = "beliefs",
+        path: StrPath | None = None,
+        *,
+        hypotheses: Sequence[str] | None = None,
+    ) -> "Figure":
+        """Draw "beliefs", "gap", "disagreement", "weights" or "trials" with matplotlib.
+
+        `path` saves it too, as .svg, .pdf or .png. `hypotheses` chooses up to six to show.
+        """
+        from beliefmesh.figures.run import plot
+
+        return plot(self, figure, path, hypotheses)
+
+    def to_dataframe(self, table: str = "agents") -> "DataFrame":
+        """A tidy table: "agents", "history", "trials" or "edges"."""
+        from beliefmesh.frames import frame
+
+        return frame(self, table)
+
     def against(self, hypothesis: str, most: int = 3) -> list[tuple[str, float]]:
         """The agents that weigh most against a hypothesis, with their scores."""
         scores = self.scores[:, self.hypotheses.index(hypothesis)]
@@ -101,6 +147,7 @@ class Result:
                 key: finite(value) if isinstance(value, np.ndarray) else value
                 for key, value in vars(self.check).items()
             },
+            **({"trials": asdict(self.statistics)} if len(self.trials.outcome) > 1 else {}),
             "rounds": self.rounds,
             "settling_rounds": self.settling_rounds,
             "seconds": self.seconds,
@@ -177,6 +224,7 @@ def build_result(
             judgement.verdicts,
             judgement.outcome,
             judgement.best,
+            judgement.leaders,
         ),
         **details,
     )

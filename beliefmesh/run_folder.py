@@ -16,15 +16,23 @@ from beliefmesh.request import NewUnder
 from beliefmesh.result import Result
 from protocol.errors import InputError, RunError
 
+FORMAT = 1
+"""Of the settings and the arrays. The summary has its own."""
+
 EVENTS = "events.jsonl"
+REPORT = "report.html"
 SETTINGS = "settings.json"
 SUMMARY = "summary.json"
 TRAJECTORIES = "trajectories.npz"
 TRIALS = "trials.npz"
+SWEEP = "sweep.json"
+CLAIMS = "claims.csv"
+
+_TAKEN = EVENTS, REPORT, SETTINGS, SUMMARY, TRAJECTORIES, TRIALS, SWEEP, CLAIMS
 
 
-def create(out: Path | NewUnder) -> Path:
-    """Claim a folder for a new run. Creating its event log is the claim, so two runs cannot."""
+def create(out: Path | NewUnder, claim: str = EVENTS) -> Path:
+    """Claim a folder for a new run. Creating the file `claim` does that, so two runs cannot."""
     candidates: Iterator[Path]
     if isinstance(out, Path):
         candidates = iter([out])
@@ -35,9 +43,9 @@ def create(out: Path | NewUnder) -> Path:
     for folder in candidates:
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            if not any((folder / name).exists() for name in (SETTINGS, SUMMARY, TRAJECTORIES)):
+            if not any((folder / name).exists() for name in _TAKEN):
                 with contextlib.suppress(FileExistsError):
-                    (folder / EVENTS).touch(exist_ok=False)
+                    (folder / claim).touch(exist_ok=False)
                     return folder
         except OSError as error:
             raise InputError(
@@ -72,7 +80,7 @@ def write_json(path: Path, document: dict[str, Any]) -> None:
 def write_arrays(path: Path, **arrays: Any) -> None:
     """Write an .npz file, atomically."""
     buffer = io.BytesIO()
-    np.savez(buffer, allow_pickle=False, **arrays)
+    np.savez(buffer, allow_pickle=False, format=FORMAT, **arrays)
     write_atomically(path, buffer.getvalue())
 
 

@@ -21,6 +21,7 @@ from beliefmesh.experiment import AgentSpec, Experiment, GraphSpec
 from beliefmesh.listed_agents import load_listed
 from beliefmesh.schedules import load_schedule
 from coordinator.graphs import Ring
+from beliefmesh.truth import describe_truth
 from coordinator.plan import Plan
 from protocol import limits
 from protocol.errors import InputError
@@ -96,7 +97,7 @@ class Study:
             "batch": plan.terms.batch,
             "graph": graph,
             "world": experiment.world and asdict(experiment.world) | {"agents": len(plan.names)},
-            "truth": experiment.world and world.true_state(experiment.world, hypotheses),
+            **describe_truth(experiment, hypotheses),
             "inputs": inputs,
             "versions": {
                 "beliefmesh": __version__,

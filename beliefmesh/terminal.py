@@ -1,85 +1,61 @@
 """A result, as the terminal shows it. Piped, it is plain text with nothing wrapped or cut."""
 
-import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from beliefmesh.narrative import TextTable, narrate
 from beliefmesh.result import Result
-from protocol.errors import listing
 
 _COLOURS = {"supported": "bold cyan", "rejected": "yellow"}
-_MEANINGS = {
-    "converged": "every belief is within 0.1 of Theorem 1's limit",
-    "on-course": "the beliefs are where this many observations should put them, short of the limit",
-    "estimated": "the arithmetic holds, but there is no known limit to compare with",
-}
 
 
 def show(result: Result) -> None:
     """Print the result."""
+    print_parts(_parts(result))
+
+
+def print_parts(parts: Iterable[RenderableType]) -> None:
+    """Print, and flush. Give text as Text, so that a name is never read as markup."""
     console = Console(width=None if sys.stdout.isatty() else 10_000, highlight=False)
-    for part in _parts(result):
+    for part in parts:
         console.print(part, soft_wrap=isinstance(part, Text))
+    sys.stdout.flush()
 
 
-def number(value: float) -> str:
-    """A belief for people to read."""
-    if math.isnan(value):
-        return "-"
-    return f"{value:.4g}" if abs(value) >= 1e7 else f"{value + 0.0:.4f}"
-
-
-def _parts(result: Result) -> Iterator[RenderableType]:
-    # Everything goes in as Text, so that a name is never read as markup.
-    if result.missing:
-        yield Text(
-            f"Left out: {listing(result.missing, 20)}. "
-            f"This is the answer of the other {len(result.agents)} agents.\n",
-            "bold yellow",
-        )
-    yield _table(result)
-    yield Text()
-    yield Text(result.answer, "bold")
-    if result.settings["world"]:
-        truth = result.settings["truth"] or "one that no hypothesis describes"
-        yield Text(f"The generated world's true state is {truth}.")
-    for hypothesis, verdict in result.verdicts.items():
-        if verdict == "rejected":
-            agents = [f"{name} ({score:.1f})" for name, score in result.against(hypothesis)]
-            yield Text(f"Most against {hypothesis}: {', '.join(agents)}")
-    yield Text()
-    yield from _check(result)
-    seconds = sum(result.seconds.values())
-    yield Text(
-        f"{len(result.agents):,} agents, {result.rounds:,} rounds and "
-        f"{result.settling_rounds:,} to settle, in {seconds:.1f} s."
-        + (f" Saved in {result.folder}" if result.folder else "")
-    )
-
-
-def _table(result: Result) -> Table:
+def tabulate(text: TextTable) -> Table:
+    """Lay a table out. In a narrow terminal cells fold, so no digit is ever cut."""
     table = Table(box=None, pad_edge=False)
-    table.add_column("hypothesis", overflow="fold")
-    for title in ("settled log-belief", "limit", "gap"):
-        table.add_column(title, justify="right", no_wrap=True)
-    table.add_column("verdict", no_wrap=True)
-    columns = result.settled.mean(axis=0), result.limit, result.check.gap
-    for name, *values in zip(result.hypotheses, *columns, strict=True):
-        verdict = result.verdicts.get(name, "-")
-        table.add_row(Text(name), *map(number, values), Text(verdict, _COLOURS.get(verdict, "")))
+    for place, title in enumerate(text.header):
+        table.add_column(
+            Text(title), justify="left" if place in text.words else "right", overflow="fold"
+        )
+    for name, *cells in text.rows:
+        table.add_row(Text(name), *(Text(cell, _COLOURS.get(cell, "")) for cell in cells))
     return table
 
 
-def _check(result: Result) -> Iterator[Text]:
-    check = result.check
-    if check.status == "failed":
-        yield Text("Check: failed.", "bold red")
-        yield from (Text(f"  {problem}") for problem in check.problems)
-        return
-    passed = [step for step, outcome in check.steps.items() if outcome == "passed"]
-    yield Text(f"Check: {check.status}; {_MEANINGS[check.status]}.")
-    yield Text(f"Passed: {', '.join(passed)}.")
+def _parts(result: Result) -> Iterator[RenderableType]:
+    story = narrate(result)
+    if story.missing:
+        yield Text(story.missing + "\n", "bold yellow")
+    if story.scope:
+        yield Text(story.scope)
+    yield tabulate(story.verdicts)
+    yield Text()
+    yield Text(story.answer, "bold")
+    yield from map(Text, story.remarks)
+    yield Text()
+    yield Text(story.check[0], "bold red" if result.check.status == "failed" else "")
+    yield from map(Text, story.check[1:])
+    if story.trials:
+        yield Text("\n" + story.trials_title, "bold")
+        for table in story.trials:
+            yield tabulate(table)
+            yield Text()
+    if story.trials_note:
+        yield Text(story.trials_note)
+    yield Text(story.effort + (f" Saved in {result.folder}" if result.folder else ""))

@@ -1,13 +1,16 @@
 """What the commands that run an experiment share."""
 
 import argparse
+import contextlib
+import sys
 from collections.abc import Callable
 from enum import IntEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from beliefmesh.options import OPTIONS, flag
-from beliefmesh.request import NewUnder, Request
+from beliefmesh.request import Launch, NewUnder, Request
+from protocol.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from beliefmesh.result import Result
@@ -56,6 +59,7 @@ def add_output(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("output")
     group.add_argument("--out", type=Path, metavar="DIR", help="default: a new folder under runs/")
     group.add_argument("--json", action="store_true", help="print the summary alone, as JSON")
+    group.add_argument("--no-report", action="store_true", help="do not write report.html")
 
 
 def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -63,13 +67,29 @@ def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
     return {name: value for name in OPTIONS if (value := getattr(arguments, name)) is not None}
 
 
-def execute_run(arguments: argparse.Namespace, perform: Callable[[Request], "Result"]) -> Exit:
-    """Perform a run in the terminal, and show its result."""
+def execute_run(
+    arguments: argparse.Namespace, perform: Callable[[Request], "Result"], launch: Launch
+) -> Exit:
+    """Perform a run in the terminal, show its result, and only then write its report."""
     from beliefmesh.progress import TerminalWatcher
 
-    out = arguments.out or NewUnder(Path("runs"))
-    with TerminalWatcher(arguments.json) as watcher:
-        result = perform(Request(arguments.experiment, given_options(arguments), out, watcher))
+    class Watcher(TerminalWatcher):
+        run_folder: Path | None = None
+
+        def begin(self, settings: dict[str, Any], agents: int, folder: Path | None) -> None:
+            self.run_folder = folder
+            super().begin(settings, agents, folder)
+
+    out, watcher = arguments.out or NewUnder(Path("runs")), Watcher(arguments.json)
+    try:
+        with watcher:
+            options = given_options(arguments)
+            result = perform(Request(arguments.experiment, options, out, watcher, launch))
+    except RunError as error:
+        if watcher.run_folder and not arguments.no_report:
+            with contextlib.suppress(InputError, RunError):  # the first error is the one to report
+                report_failure(watcher.run_folder, error)
+        raise
     if arguments.json:
         from beliefmesh.run_folder import to_json
 
@@ -78,6 +98,28 @@ def execute_run(arguments: argparse.Namespace, perform: Callable[[Request], "Res
         from beliefmesh.terminal import show
 
         show(result)
+    if result.folder and not arguments.no_report:
+        _report(result, result.folder, quiet=arguments.json)
     if result.outcome == "failed":
         return Exit.FAILED
     return Exit.MISSING_AGENTS if result.missing else Exit.DONE
+
+
+def report_failure(folder: Path, error: RunError) -> Path:
+    """Write the report of a run that gave no settled answer."""
+    from beliefmesh.loading import read_events, read_settings
+    from beliefmesh.report.pages import write_failure
+
+    return write_failure(folder, str(error), read_settings(folder), read_events(folder))
+
+
+def _report(result: "Result", folder: Path, quiet: bool) -> None:
+    from beliefmesh.report.pages import write_report
+
+    try:
+        path = write_report(result, folder)
+    except RunError as error:  # the answer stands, and so does its exit status
+        print(f"{error} Write it later with `beliefmesh report {folder}`.", file=sys.stderr)
+    else:
+        if not quiet:
+            print(f"Report: {path}")

@@ -1,0 +1,1 @@
+"""The paper's claims, one module each. Each sets measured numbers beside the theory's."""

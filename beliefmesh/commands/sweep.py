@@ -1,0 +1,136 @@
+"""`beliefmesh sweep`."""
+
+import argparse
+import contextlib
+import itertools
+import sys
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from beliefmesh.commands.common import Commands, Exit, add_command, add_experiment, given_options
+from beliefmesh.options import FIGURE_FORMATS, OPTIONS
+from beliefmesh.request import NewUnder
+from protocol.errors import InputError, listing
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from beliefmesh.narrative import TextTable
+    from beliefmesh.sweeps.folder import Recipe
+
+_MOST_ROWS = 40
+
+
+def add(commands: Commands) -> None:
+    """Declare the command."""
+    parser = add_command(commands, "sweep", "simulate a grid of settings, into one table", _sweep)
+    group = parser.add_argument_group("the sweep")
+    group.add_argument(
+        "--vary",
+        action="append",
+        default=[],
+        metavar="NAME=V1,V2,...",
+        help="an option, or a dotted key of the experiment, and its values; repeat it for a grid",
+    )
+    group.add_argument("--workers", type=int, metavar="N", help="processes (default: one a core)")
+    group.add_argument("--dask", metavar="ADDRESS", help="use this Dask scheduler's workers")
+    group.add_argument("--out", type=Path, metavar="DIR", help="default: a new folder under runs/")
+    group.add_argument("--resume", type=Path, metavar="DIR", help="finish the sweep in this folder")
+    group.add_argument("--figures", choices=FIGURE_FORMATS, default="svg", help="default: svg")
+    add_experiment(parser)
+    parser.usage = "%(prog)s [EXPERIMENT.toml] --vary NAME=V1,V2,... [options]"
+
+
+def _sweep(arguments: argparse.Namespace) -> int:
+    from rich.text import Text
+
+    from beliefmesh.sweeps.folder import TABLE
+    from beliefmesh.sweeps.grid import make_grid
+    from beliefmesh.sweeps.runner import run_sweep
+    from beliefmesh.terminal import print_parts, tabulate
+
+    recipe = _recipe(arguments)
+    vary = _parse_vary(recipe.vary)
+    with contextlib.chdir(recipe.directory):
+        points = make_grid(recipe.experiment, vary, recipe.options)
+    out = arguments.resume or arguments.out or NewUnder(Path("runs"))
+    table, folder = run_sweep(points, arguments.workers, arguments.dask, out, True, recipe)
+    assert folder is not None
+    more = [Text(f"and {len(points) - _MOST_ROWS:,} more")] if len(points) > _MOST_ROWS else []
+    print_parts([tabulate(_overview(table, list(vary))), *more, Text(f"\nTable: {folder / TABLE}")])
+    if table["hypothesis"].notna().any():
+        from beliefmesh.figures.sweep import plot_sweep
+
+        plot_sweep(table, path := folder / f"sweep.{arguments.figures}")
+        print(f"Figure: {path}")
+    failed = table[table["check"] == "failed"].drop_duplicates(list(vary))
+    if len(failed):
+        first = failed["error"].iloc[0]
+        print(f"error: {len(failed):,} of the points failed. The first: {first}", file=sys.stderr)
+    return Exit.FAILED if len(failed) else Exit.DONE
+
+
+def _recipe(arguments: argparse.Namespace) -> "Recipe":
+    from beliefmesh.sweeps.folder import Recipe, read_recipe
+
+    typed = Recipe(str(Path.cwd()), arguments.experiment, arguments.vary, given_options(arguments))
+    if arguments.resume is None:
+        return typed
+    if typed.experiment or typed.vary or typed.options or arguments.out:
+        raise InputError("--resume uses the sweep's own settings and folder. Leave the others out.")
+    recipe = read_recipe(arguments.resume)
+    if not Path(recipe.directory).is_dir():
+        raise InputError(
+            f"The sweep began in {recipe.directory}, which is gone. "
+            f"Repeat its command with --out {arguments.resume}."
+        )
+    return recipe
+
+
+def _parse_vary(texts: list[str]) -> dict[str, list[Any]]:
+    vary = {}
+    for text in texts:
+        name, _, values = text.partition("=")
+        name = name.strip() if "." in name else name.strip(" -").replace("-", "_")
+        if name in vary:
+            raise InputError(f"--vary names {name} twice. Give its values in one list.")
+        if not name or not all(items := list(_split(values))):
+            raise InputError(f"--vary {text} lacks a name or a value. Write it as agents=5,10,20.")
+        vary[name] = [_parse_value(name, item) for item in items]
+    return vary
+
+
+def _split(text: str) -> Iterator[str]:
+    """Split at the commas that are outside brackets."""
+    depths = itertools.accumulate((c in "[{") - (c in "]}") for c in text)
+    cuts = [place for place, depth in enumerate(depths) if text[place] == "," and depth == 0]
+    for start, end in itertools.pairwise([-1, *cuts, len(text)]):
+        yield text[start + 1 : end].strip()
+
+
+def _parse_value(name: str, text: str) -> Any:
+    try:
+        return OPTIONS[name].parse(text) if name in OPTIONS else tomllib.loads(f"v = {text}")["v"]
+    except (ValueError, OverflowError):
+        if name in OPTIONS:
+            raise InputError(f"--vary {name}: {text!r} is not a valid value. See --help.") from None
+        return text
+
+
+def _overview(table: "DataFrame", varied: list[str]) -> "TextTable":
+    """A row per point: its rates, and the hypothesis that was best most often."""
+    from beliefmesh.narrative import TextTable, percent
+    from beliefmesh.trial_statistics import RATES
+
+    rates = [name for name in RATES if table[name].any()]  # the table has those that never happen
+    rows = []
+    for labels, point in itertools.islice(table.groupby(varied, sort=False), _MOST_ROWS):
+        first, most = point.iloc[0], point["best"].max()
+        leaders = listing(point["hypothesis"][point["best"] == most], 3)
+        best = f"{leaders} ({percent(most)})" if most > 0 else "-"
+        cells = [percent(first[name]) for name in rates]
+        rows.append([*map(str, labels), *cells, best, first["check"]])
+    header = [*varied, *(RATES[name] for name in rates), "most often best", "check"]
+    return TextTable(header, rows, (*range(len(varied)), len(header) - 2, len(header) - 1))

@@ -1,0 +1,1 @@
+"""Figures, each drawn once for Python, files and reports. Only these modules import matplotlib."""

@@ -1,0 +1,283 @@
+"""A run's figures. Their size is bounded, whatever the number of agents, rounds or hypotheses."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from beliefmesh.experiment import require_known
+from beliefmesh.figures import style
+from beliefmesh.figures.style import COLOURS, DASHES, INK, literal
+from beliefmesh.figures.timeline import timeline
+from beliefmesh.options import StrPath
+from beliefmesh.result import Result
+from coordinator.check import CONVERGED_GAP
+from protocol import pushsum
+from protocol.arrays import Floats, Ints
+from protocol.errors import InputError
+
+MOST_HYPOTHESES = len(COLOURS)
+_MOST_LINES = 40
+_MOST_POINTS = 300
+_LEAST_SHOWN = 1e-16
+
+
+class _View(NamedTuple):
+    """What the figures show: a few hypotheses, at the sampled rounds and then as settled."""
+
+    result: Result
+    places: list[int]
+    rounds: Ints
+    beliefs: Floats
+    """(rounds, agents, shown hypotheses)."""
+    mean: Floats
+    """Σw / Σy, (rounds, shown hypotheses): the pooled value, however wild the agents' own."""
+
+    def name(self, column: int, most: int = 28) -> str:
+        return literal(self.result.hypotheses[self.places[column]], most)
+
+
+def plot(
+    result: Result, figure: str, path: StrPath | None = None, names: Sequence[str] | None = None
+) -> Figure:
+    """Draw one of `FIGURES`."""
+    require_known([figure], FIGURES, "figure", "plot")
+    if figure not in available(result):
+        raise InputError("The figure 'trials' needs more than one trial. Run with trials=1000.")
+    return style.save(FIGURES[figure](_view(result, shown_hypotheses(result, names))), path)
+
+
+def available(result: Result) -> list[str]:
+    """The figures that this result has."""
+    return [name for name in FIGURES if name != "trials" or len(result.trials.outcome) > 1]
+
+
+def shown_hypotheses(result: Result, names: Sequence[str] | None = None) -> list[int]:
+    """The places of those named; by default, of the truth, the best and the next most believed."""
+    if names is None:
+        first = np.isin(result.hypotheses, [result.settings["truth"] or "", result.best or ""])
+        untested = np.array([result.verdicts.get(h) == "untested" for h in result.hypotheses])
+        return sorted(np.lexsort((-result.pooled, untested, ~first))[:MOST_HYPOTHESES].tolist())
+    names = [names] if isinstance(names, str) else list(names)
+    require_known(names, result.hypotheses, "hypothesis", "plot")
+    if not 1 <= len(names) <= MOST_HYPOTHESES:
+        raise InputError(f"A figure shows 1 to {MOST_HYPOTHESES} hypotheses. Name that many.")
+    return [result.hypotheses.index(name) for name in names]
+
+
+def _view(result: Result, places: list[int]) -> _View:
+    history, last = result.history, result.rounds + result.settling_rounds
+    before = history.rounds < last
+    beliefs, weights = history.beliefs[:, :, places][before], history.weights[before][:, :, None]
+    mean = np.nansum(beliefs * weights, axis=1) / np.nansum(weights, axis=1)
+    settled = np.full((1, len(history.agents), len(places)), np.nan)
+    settled[0, np.isin(history.agents, result.agents)] = result.settled[:, places]
+    return _View(
+        result,
+        places,
+        np.append(history.rounds[before], last),
+        np.concatenate([beliefs, settled]),
+        np.vstack([mean, result.settled[:, places].mean(axis=0)]),
+    )
+
+
+def _beliefs(view: _View) -> Figure:
+    result, count = view.result, len(view.places)
+    with style.canvas(3.3 if count <= 3 else 5.8) as figure:
+        all_axes = style.panels(figure, count)
+        for column, (axes, place) in enumerate(zip(all_axes, view.places, strict=True)):
+            beliefs, limit = view.beliefs[:, :, column], result.limit[place]
+            mean = view.mean[:, column]
+            timeline(axes, result, 5)
+            low, high = _frame(beliefs, np.append(mean, limit))
+            near = low - (high - low) / 2, high + (high - low) / 2
+            _each_agent(axes, view.rounds, beliefs, COLOURS[column], near)
+            axes.plot(view.rounds, mean, color=INK, lw=1.1, label="weighted mean", **_dots(mean))
+            if np.isfinite(limit):
+                estimated = result.check.status == "estimated"
+                label = "estimated limit" if estimated else "limit"
+                axes.axhline(limit, color=INK, lw=1, ls="--", label=label)
+            axes.set_ylim(low, high)
+            axes.yaxis.set_major_formatter(_belief_label(low, high))
+            axes.locator_params("y", nbins=6)
+            verdict = result.verdicts.get(result.hypotheses[place])
+            axes.set_title(view.name(column, 20) + (f": {verdict}" if verdict else ""))
+            _note_unseen(axes, beliefs, *near, limit)
+            if (spec := axes.get_subplotspec()) and spec.is_first_col():
+                axes.set_ylabel("log-belief")
+        style.legend(figure, _agent_key(view) + style.labelled(*all_axes), 6)
+    return figure
+
+
+def _gap(view: _View) -> Figure:
+    limit = view.result.limit[view.places]
+    if np.isfinite(limit).any():
+        gaps = np.abs(view.mean - np.where(np.isfinite(limit), limit, np.nan))
+        if view.result.check.status == "estimated":
+            return _falling(view, gaps, "|weighted mean − estimated limit|")
+        return _falling(view, gaps, "|weighted mean − limit|", CONVERGED_GAP, "converged")
+    # Settling leaves the mean where it is, so there would be only rounding to show.
+    observing = view.rounds[:, None] < view.result.rounds
+    distances = np.where(observing, np.abs(view.mean - view.mean[-1]), np.nan)
+    return _falling(view, distances, "|weighted mean − settled belief|")
+
+
+def _disagreement(view: _View) -> Figure:
+    low, high = _extremes(view.beliefs)
+    spread = (high - low) / np.fmax(1, _extremes(np.abs(view.beliefs))[0])
+    history = view.result.history
+    starved = history.rounds[(history.weights < pushsum.LEAST_WEIGHT).any(axis=1)]
+    spread[np.isin(view.rounds, starved)] = np.nan
+    figure = _falling(view, spread, "disagreement among agents", pushsum.TOLERANCE, "settled")
+    if len(starved):
+        _note(figure.axes[0], "not drawn while an agent's weight is too small to give a belief")
+    return figure
+
+
+def _weights(view: _View) -> Figure:
+    history = view.result.history
+    weights = np.maximum(history.weights, pushsum.LEAST_WEIGHT)
+    with style.canvas(3.0) as figure:
+        axes = figure.add_subplot(ylabel="weight")
+        timeline(axes, view.result, 10)
+        style.log_y(axes, np.nanmin(weights, initial=1), np.nanmax(weights, initial=1.1))
+        _each_agent(axes, history.rounds, weights, COLOURS[0], axes.get_ylim())
+        axes.axhline(1, color=INK, lw=1, ls="--", label="mean")
+        style.legend(figure, _agent_key(view) + style.labelled(axes), 6)
+    return figure
+
+
+def _trials(view: _View) -> Figure:
+    trials, count = view.result.trials, len(view.places)
+    with style.canvas(2.8 if count <= 3 else 5.2) as figure:
+        for column, axes in enumerate(style.panels(figure, count)):
+            values, label = trials.gap[:, view.places[column]], "gap: pooled value − limit"
+            if np.isnan(values).all():
+                values, label = trials.pooled[:, view.places[column]], "pooled log-belief"
+            values = values[np.isfinite(values)]
+            middle = float(np.median(values))
+            pad = 1e-6 * max(1, abs(middle)) if np.ptp(values) > 0 else 0.5
+            bins = int(np.clip(len(values) ** 0.5, 5, 40))
+            span = values.min() - pad, values.max() + pad
+            axes.stairs(*np.histogram(values, bins, span), fill=True, color=COLOURS[column])
+            axes.set(title=view.name(column), xlabel=label, ylabel="trials")
+            axes.xaxis.set_major_formatter(_belief_label(*span))
+            axes.locator_params("x", nbins=4)
+            axes.locator_params("y", nbins=5, integer=True)
+    return figure
+
+
+def _falling(
+    view: _View, values: Floats, label: str, threshold: float | None = None, meaning: str = ""
+) -> Figure:
+    """A line per hypothesis on a log axis, on which 0 is drawn at the bottom."""
+    shown = np.append(values[values > 0], threshold or [])
+    low = max(shown.min(initial=1.0), _LEAST_SHOWN)
+    with style.canvas(3.2) as figure:
+        axes = figure.add_subplot(ylabel=label)
+        timeline(axes, view.result, 10)
+        style.log_y(axes, low, shown.max(initial=2 * low))
+        entries: list[tuple[str, Artist]] = []
+        for column, path in enumerate(values.T):
+            if np.isnan(path).all():
+                entries.append((f"{view.name(column, 18)}: none", Line2D([], [], ls="")))
+                continue
+            floored = np.maximum(path, axes.get_ylim()[0])
+            look = {"color": COLOURS[column], "ls": DASHES[column], "lw": 1.3}
+            (line,) = axes.plot(view.rounds, floored, **look, **_dots(path))
+            entries.append((view.name(column, 24) + ": 0" * (not path.any()), line))
+        if threshold:
+            axes.axhline(threshold, color=INK, lw=0.8, label=f"{meaning}: {style.power(threshold)}")
+        entries += style.labelled(axes)
+        style.legend(figure, entries, 6 if max(len(text) for text, _ in entries) < 16 else 4)
+    return figure
+
+
+def _each_agent(
+    axes: Axes, rounds: Ints, values: Floats, colour: str, near: tuple[float, float]
+) -> None:
+    """A line per agent, or for a large network the whole range and a sample of the agents.
+
+    A line breaks where it is not `near` the frame, or wild beliefs would paint all of it over.
+    """
+    agents = values.shape[1]
+    if agents > _MOST_LINES:
+        axes.fill_between(rounds, *np.clip(_extremes(values), *near), color=colour, alpha=0.2, lw=0)
+    kept = _evenly(len(rounds), _MOST_POINTS)
+    sample = values[kept][:, _evenly(agents, _MOST_LINES)]
+    sample[(sample < near[0]) | (sample > near[1])] = np.nan
+    lines = [np.column_stack([rounds[kept], path]) for path in sample.T]
+    alpha = float(np.clip(2 / len(lines) ** 0.5, 0.3, 1))
+    axes.add_collection(LineCollection(lines, colors=colour, lw=0.7, alpha=alpha), autolim=False)
+
+
+def _agent_key(view: _View) -> list[tuple[str, Artist]]:
+    agents, line = view.beliefs.shape[1], Line2D([], [], color=COLOURS[0], lw=0.7)
+    if agents <= _MOST_LINES:
+        return [("each agent", line)]
+    band = Patch(color=COLOURS[0], alpha=0.2, lw=0)
+    return [(f"{_MOST_LINES} agents", line), (f"range of all {agents:,}", band)]
+
+
+def _frame(beliefs: Floats, anchors: Floats) -> tuple[float, float]:
+    """Limits that hold the anchors and 0, and the agents' beliefs unless those are wild."""
+    anchors = np.append(anchors[np.isfinite(anchors)], 0)
+    low, high = anchors.min(), anchors.max()
+    span = max(high - low, 1.0)
+    low = max(np.nanmin(beliefs, initial=low), low - 0.75 * span)
+    high = min(np.nanmax(beliefs, initial=high), high + 0.75 * span)
+    margin = 0.06 * max(high - low, 1.0)
+    return float(low - margin), float(high + margin)
+
+
+def _note_unseen(axes: Axes, beliefs: Floats, low: float, high: float, limit: float) -> None:
+    """Say what lies far outside the frame."""
+    notes = ["the limit is −∞"] if np.isneginf(limit) else []
+    outside = beliefs[(beliefs < low) | (beliefs > high)]
+    if len(outside):
+        farthest = outside[np.abs(outside).argmax()]
+        notes.append(f"off the scale, to {style.power(float(f'{farthest:.2g}'))}")
+    if notes:
+        _note(axes, "\n".join(notes))
+
+
+def _note(axes: Axes, text: str) -> None:
+    box = {"color": "white", "alpha": 0.85, "pad": 1.5, "lw": 0}
+    axes.text(0.03, 0.06, text, transform=axes.transAxes, size=8.5, bbox=box)
+
+
+def _belief_label(low: float, high: float) -> Callable[[float, Any], str]:
+    def label(value: float, _: Any) -> str:
+        value = round(value, 12) + 0.0
+        return (f"{value:,.8g}" if max(-low, high) < 1e6 else f"{value:.4g}").replace("-", "−")
+
+    return label
+
+
+def _dots(path: Floats) -> dict[str, Any]:
+    """Markers for a path too short to make a line."""
+    return {"marker": "o", "ms": 4, "clip_on": False} if np.isfinite(path).sum() < 2 else {}
+
+
+def _extremes(values: Floats) -> tuple[Floats, Floats]:
+    """The least and greatest over the agents whose value is known."""
+    return np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
+
+
+def _evenly(count: int, most: int) -> Ints:
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+
+
+FIGURES: dict[str, Callable[[_View], Figure]] = {
+    "beliefs": _beliefs,
+    "trials": _trials,
+    "gap": _gap,
+    "disagreement": _disagreement,
+    "weights": _weights,
+}

@@ -1,0 +1,140 @@
+"""A sweep's figure: the first varied setting runs along the bottom, and the others make lines."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from beliefmesh.experiment import require_known
+from beliefmesh.figures import style
+from beliefmesh.figures.style import COLOURS, DASHES, MARKERS, literal
+from beliefmesh.options import StrPath
+from beliefmesh.trial_statistics import CONFIDENCE, RATES
+from protocol.errors import InputError
+
+_MOST_LINES = 24
+_TITLES = RATES | {
+    "belief": "settled log-belief",
+    "abs_gap": "|gap| to the limit",
+    "settling_rounds": "rounds to settle",
+}
+_BY_HYPOTHESIS = ["belief", "belief_sd", "limit", "gap", "abs_gap", "rejected", "best"]
+
+
+def plot_sweep(
+    table: pd.DataFrame,
+    path: StrPath | None = None,
+    *,
+    x: str | None = None,
+    y: str | Sequence[str] | None = None,
+    hypothesis: str | None = None,
+) -> Figure:
+    """Draw a sweep's table, or some of its rows. `path` saves it too, as .svg, .pdf or .png.
+
+    `x` is a varied setting, by default the first. `y` names the columns, a panel for each.
+    Columns about one hypothesis show `hypothesis`: by default the truth, or else the first.
+    """
+    if "hypothesis" not in getattr(table, "columns", [])[1:]:
+        raise InputError("plot_sweep needs the table that `sweep` gave, with its first columns.")
+    varied = list(table.columns[: list(table.columns).index("hypothesis")])
+    x = x or varied[0]
+    require_known([x], varied, "varied setting", "plot_sweep")
+    rows, subject = _one_hypothesis(table, hypothesis)
+    if y is None:
+        trials = rows["trials"].max()  # one trial makes no rate
+        rare = "tied" if rows["tied"].any() else "none_of_these"
+        wanted = ["identified", "truth_rejected", "wrong_best", rare, "belief", "abs_gap"]
+        wanted = wanted if trials > 1 else ["belief", "abs_gap", "settling_rounds"]
+        y = [column for column in wanted if rows[column].notna().any()]
+    y = [y] if isinstance(y, str) else list(y)
+    require_known(y, list(table.select_dtypes("number").columns), "column", "plot_sweep")
+    if not y:
+        raise InputError("There is nothing to draw. Give a table in which some point settled.")
+
+    others = [name for name in varied if name != x]
+    lines = list(rows.groupby(others, sort=False)) if others else [((), rows)]
+    values = list(table[x].unique())
+    with style.canvas(0.5 + 2.6 * -(-len(y) // 3) + 0.07 * len(lines[:_MOST_LINES])) as figure:
+        for axes, column in zip(style.panels(figure, len(y)), y, strict=True):
+            places = _lay_out(axes, x, values)
+            for number, (_, line) in enumerate(lines[:_MOST_LINES]):
+                _draw(axes, line.set_index(x).reindex(list(places)), places, column, number)
+            title = _TITLES.get(column, column.replace("_", " "))
+            axes.set_title(f"{title}, {subject}" if column in _BY_HYPOTHESIS else title)
+            if f"{column}_low" in rows:
+                axes.yaxis.set_major_formatter(style.percentage)
+                axes.set_ylabel(f"rate, with {CONFIDENCE:.0%} interval")
+                top = max(axes.get_ylim()[1], 0.05 if rows[column].max() == 0 else 0)
+                axes.set_ylim(-0.04 * top, top)
+        entries: list[tuple[str, Artist]] = [
+            (_key(others, labels), Line2D([], [], **_look(number)))
+            for number, (labels, _) in enumerate(lines[:_MOST_LINES] if others else [])
+        ]
+        if len(lines) > _MOST_LINES:
+            entries.append((f"{len(lines) - _MOST_LINES:,} more not drawn", Line2D([], [], ls="")))
+        longest = max((len(text) for text, _ in entries), default=1)
+        style.legend(figure, entries, max(1, 100 // (longest + 8)))
+    return style.save(figure, path)
+
+
+def _one_hypothesis(table: pd.DataFrame, hypothesis: str | None) -> tuple[pd.DataFrame, str]:
+    """A row per point, and what the rows are about."""
+    answered = table[table["hypothesis"].notna()]
+    names = list(answered["hypothesis"].unique())
+    varied = list(table.columns[: list(table.columns).index("hypothesis")])
+    if hypothesis is None and answered.groupby(varied)["is_truth"].any().all():
+        return answered[answered["is_truth"].astype(bool)], "truth"
+    hypothesis = names[0] if hypothesis is None else hypothesis
+    require_known([hypothesis], names, "hypothesis", "plot_sweep")
+    return answered[answered["hypothesis"] == hypothesis], literal(hypothesis, 14)
+
+
+def _lay_out(axes: Axes, name: str, values: list[Any]) -> dict[Any, float]:
+    """Scale and label the horizontal axis, and give each value's place on it."""
+    axes.set_xlabel(literal(name, 36))
+    if not all(isinstance(value, int | float | np.number) for value in values):
+        labels = [literal(value, 16) for value in values]
+        slanted: Any = {"rotation": 30, "ha": "right"} if sum(map(len, labels)) > 24 else {}
+        axes.set_xticks(range(len(values)), labels, **slanted)
+        axes.set_xlim(-0.5, len(values) - 0.5)
+        return {value: place for place, value in enumerate(values)}
+    values = sorted(values)
+    positive = [value for value in values if value > 0]
+    if len(positive) > 1 and positive[-1] > 15 * positive[0] and name != "seed":
+        if values[0] > 0:
+            axes.set_xscale("log")
+        else:
+            axes.set_xscale("symlog", linthresh=positive[0], linscale=0.5)
+        axes.minorticks_off()
+    if len(values) <= 7 and axes.get_xscale() != "linear":
+        axes.set_xticks(values, [f"{n:g}" if n % 10 else style.power(n) for n in values])
+    elif axes.get_xscale() == "linear":
+        axes.locator_params("x", nbins=5, integer=all(value % 1 == 0 for value in values))
+    return {value: value for value in values}
+
+
+def _draw(axes: Axes, line: pd.DataFrame, at: dict[Any, float], column: str, number: int) -> None:
+    places, look = list(at.values()), _look(number)
+    if list(at) != places:  # nothing lies between two names
+        look["ls"] = ""
+        places = [place + 0.05 * (number % 6) for place in places]
+    axes.plot(places, line[column].to_numpy(float), **look)
+    if f"{column}_low" in line:
+        low, high = line[f"{column}_low"], line[f"{column}_high"]
+        axes.vlines(places, low, high, color=look["color"], lw=1, alpha=0.6)
+
+
+def _look(number: int) -> dict[str, Any]:
+    turn, place = divmod(number, len(COLOURS))
+    marker = MARKERS[(place + turn) % len(MARKERS)]
+    return {"color": COLOURS[place], "ls": DASHES[turn], "marker": marker, "mfc": "none", "lw": 1.2}
+
+
+def _key(names: list[str], labels: Any) -> str:
+    pairs = zip(names, labels, strict=True)
+    return ", ".join(f"{literal(name)} = {literal(label)}" for name, label in pairs)

@@ -1,0 +1,147 @@
+"""A result in words and small tables of text, alike for the terminal, the report and notebooks."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from beliefmesh.result import Result
+from beliefmesh.trial_statistics import CONFIDENCE, RATES, Rate
+from protocol.errors import listing
+
+_MEANINGS = {
+    "converged": "every belief is within 0.1 of Theorem 1's limit",
+    "on-course": "the beliefs are where this many observations should put them, short of the limit",
+    "estimated": "the arithmetic holds, but there is no known limit to compare with",
+}
+
+
+class TextTable(NamedTuple):
+    """Columns are numbers, set to the right, unless `words` lists them."""
+
+    header: list[str]
+    rows: list[list[str]]
+    words: tuple[int, ...] = (0,)
+
+
+class Narrative(NamedTuple):
+    """The parts, in the order in which they are shown. Any may be empty."""
+
+    missing: str
+    scope: str
+    verdicts: TextTable
+    answer: str
+    remarks: list[str]
+    check: list[str]
+    trials_title: str
+    trials: list[TextTable]
+    trials_note: str
+    effort: str
+
+
+def narrate(result: Result) -> Narrative:
+    """Put a result into words."""
+    count = len(result.trials.outcome)
+    several = count > 1 and result.outcome != "failed"
+    missing = (
+        f"Left out: {listing(result.missing, 20)}. "
+        f"This is the answer of the other {len(result.agents):,} agents."
+    )
+    unknown_truth = "For error rates, name the true state with --truth."
+    return Narrative(
+        missing if result.missing else "",
+        f"The first of {count:,} trials:" if count > 1 else "",
+        _verdicts(result),
+        result.answer,
+        _remarks(result),
+        _check(result),
+        f"All {count:,} trials, with {CONFIDENCE:.0%} confidence intervals:" if several else "",
+        _trials(result) if several else [],
+        unknown_truth if several and not result.settings["truth_known"] else "",
+        f"{counted(len(result.agents), 'agent')}, {counted(result.rounds, 'round')} and "
+        f"{result.settling_rounds:,} to settle, in {sum(result.seconds.values()):.1f} s.",
+    )
+
+
+def number(value: float | None) -> str:
+    """A belief for people to read."""
+    if value is None or math.isnan(value):
+        return "-"
+    return f"{value:.4g}" if abs(value) >= 1e7 else f"{value + 0.0:.4f}"
+
+
+def percent(share: float) -> str:
+    """With enough digits that a rare event never reads as 0%, nor a likely one as 100%."""
+    if math.isnan(share):
+        return "-"
+    nearest = 100 * min(share, 1 - share)
+    return f"{share:.{max(1, 1 - math.floor(math.log10(nearest))) if nearest else 0}%}"
+
+
+def counted(count: int, noun: str) -> str:
+    """A count with its noun, such as "1 agent" or "2,000 agents"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _verdicts(result: Result) -> TextTable:
+    columns = {
+        "hypothesis": result.hypotheses,
+        "settled log-belief": [*map(number, result.settled.mean(axis=0))],
+    }
+    if not np.isnan(result.limit).all():
+        columns["limit"] = [*map(number, result.limit)]
+        columns["gap"] = [*map(number, result.check.gap)]
+    if not result.verdicts:
+        return _by_columns(columns)
+    columns["verdict"] = list(result.verdicts.values())
+    return _by_columns(columns)._replace(words=(0, len(columns) - 1))
+
+
+def _remarks(result: Result) -> list[str]:
+    remarks = []
+    if result.settings["truth_known"]:
+        whose = "generated world's" if result.settings["world"] else "stated"
+        truth = result.settings["truth"] or "one that no hypothesis describes"
+        remarks.append(f"The {whose} true state is {truth}.")
+    for hypothesis, verdict in result.verdicts.items():
+        if verdict == "rejected":
+            agents = [f"{name} ({score:.1f})" for name, score in result.against(hypothesis)]
+            remarks.append(f"Most against {hypothesis}: {', '.join(agents)}")
+    return remarks
+
+
+def _check(result: Result) -> list[str]:
+    check = result.check
+    if check.status == "failed":
+        return ["Check: failed.", *(f"  {problem}" for problem in check.problems)]
+    passed = [step for step, outcome in check.steps.items() if outcome == "passed"]
+    return [f"Check: {check.status}; {_MEANINGS[check.status]}.", f"Passed: {', '.join(passed)}."]
+
+
+def _trials(result: Result) -> list[TextTable]:
+    statistics = result.statistics
+    rates = [
+        [RATES[name], f"{rate.count:,}", _rate(rate)]
+        for name, rate in statistics.rates.items()
+        if rate
+    ]
+    columns = {"hypothesis": result.hypotheses, "best": [*map(_rate, statistics.best)]}
+    if any(statistics.rejected):
+        columns["rejected"] = [*map(_rate, statistics.rejected)]
+    if any(statistics.gap):
+        for title, level in {"gap: 5%": "0.05", "median": "0.5", "95%": "0.95"}.items():
+            columns[title] = [
+                number(gap.quantiles[level] if gap else None) for gap in statistics.gap
+            ]
+    tables = [TextTable(["event", "trials", "rate"], rates), _by_columns(columns)]
+    return [table for table in tables if table.rows]
+
+
+def _rate(rate: Rate | None) -> str:
+    if rate is None:
+        return "-"
+    return f"{percent(rate.rate)} ({percent(rate.low)} to {percent(rate.high)})"
+
+
+def _by_columns(columns: dict[str, list[str]]) -> TextTable:
+    return TextTable(list(columns), [list(row) for row in zip(*columns.values(), strict=True)])

@@ -1,0 +1,1 @@
+"""Sweeps: one experiment, simulated at every point of a grid of settings."""

@@ -1,0 +1,101 @@
+"""Runs points in this process, on this machine's cores, or on a Dask cluster."""
+
+import contextlib
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from concurrent import futures
+from typing import Any
+
+from beliefmesh.sweeps.grid import Point
+from beliefmesh.sweeps.rows import Row, run_point
+from protocol.errors import InputError, RunError
+
+_CONNECT_SECONDS = 5
+_ONE_THREAD = dict.fromkeys(["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+
+
+@contextlib.contextmanager
+def open_workers(workers: int | None, dask: Any, points: int) -> Iterator[futures.Executor | None]:
+    """An executor, or None if the points are best run here. Leaving stops what still runs."""
+    if workers is not None and (type(workers) is not int or workers < 1):
+        raise InputError(f"--workers is {workers!r}, but must be a whole number from 1.")
+    if dask is not None:
+        if workers is not None:
+            raise InputError("--workers counts local processes, so leave it out with --dask.")
+        with _dask_client(dask) as client:
+            executor = client.get_executor(pure=False)
+            try:
+                yield executor
+            finally:
+                executor.shutdown(wait=False)
+        return
+    # Unlike multiprocessing, loky needs no main guard, and can send a notebook's functions.
+    import loky
+
+    count = min(workers or loky.cpu_count(), points)
+    if count <= 1:
+        yield None
+        return
+    executor = loky.ProcessPoolExecutor(
+        count, initializer=_follow, initargs=(os.getpid(),), env=_ONE_THREAD
+    )
+    try:
+        yield executor
+    finally:
+        executor.shutdown(kill_workers=True)
+
+
+def run_points(
+    executor: futures.Executor | None, points: dict[int, Point]
+) -> Iterator[tuple[int, list[Row]]]:
+    """Each point's number and rows, as they finish."""
+    if executor is None:
+        yield from ((number, run_point(point)) for number, point in points.items())
+        return
+    try:
+        numbers = {executor.submit(run_point, point): number for number, point in points.items()}
+        for future in futures.as_completed(numbers):
+            yield numbers[future], future.result()
+    except InputError:
+        raise
+    except Exception as error:  # each kind of executor has its own errors for a lost worker
+        cause = " ".join(f"{type(error).__name__}: {error}".split())
+        raise RunError(f"A worker failed ({cause:.300}).") from error
+
+
+@contextlib.contextmanager
+def _dask_client(dask: Any) -> Iterator[Any]:
+    try:
+        import distributed
+    except ImportError:
+        raise InputError("--dask needs Dask. Install it: pip install 'beliefmesh[dask]'") from None
+    connect: Any = distributed.Client
+    with contextlib.ExitStack() as stack:
+        client = dask
+        if not isinstance(dask, distributed.Client):
+            if isinstance(dask, str) and not dask.strip():  # Dask would start a cluster of its own
+                raise InputError("--dask is empty. Give the scheduler's address.")
+            try:
+                client = connect(dask, timeout=_CONNECT_SECONDS, set_as_default=False)
+            except (OSError, ValueError, TypeError) as error:
+                raise InputError(
+                    f"Cannot reach a Dask scheduler at {dask!r:.80} ({error!s:.120}). "
+                    "Give the address that `dask scheduler` printed."
+                ) from None
+            stack.enter_context(client)
+        yield client
+
+
+def _follow(parent: int) -> None:
+    """In a worker: leave Ctrl-C to the sweep, and never outlive it."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,180 @@
+"""report.html, as a browser shows it."""
+
+import base64
+import contextlib
+import dataclasses
+import re
+import shlex
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+
+import beliefmesh
+from beliefmesh import run_folder
+from beliefmesh.cli import main
+from beliefmesh.report.repeat import repeat_command
+from beliefmesh.terminal import show
+from tests.support import CASES, assert_close, command, require
+
+OFFLINE = [
+    "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
+    "--disable-component-update", "--disable-sync",
+]  # fmt: skip
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
+    require(path, "Chromium on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=OFFLINE)
+
+
+@contextlib.contextmanager
+def opened(browser, folder):
+    """The report's page, which must load whole, ask for nothing else and log nothing."""
+    address, trouble = Path(folder, "report.html").resolve().as_uri(), []
+    with browser.new_context(offline=True) as context:
+        page = context.new_page()
+        for event in ("console", "pageerror", "dialog"):
+            page.on(event, lambda happening: trouble.append(happening))
+        page.on("request", lambda sent: sent.url == address or trouble.append(sent.url))
+        page.goto(address)
+        assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")
+        yield page
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    assert trouble == []
+
+
+def figure_texts(folder):
+    """The text in each of the report's figures."""
+    sources = re.findall(r'base64,([^"]*)"', Path(folder, "report.html").read_text())
+    return [[*ElementTree.fromstring(base64.b64decode(s)).itertext()] for s in sources]
+
+
+def test_the_answer_comes_first_and_the_slider_changes_the_edges(browser):
+    done = command("run", CASES / "three-dice" / "experiment.toml", "--out", "run")
+    assert done.stdout.endswith("Report: run/report.html\n")
+    result = beliefmesh.load("run")
+    edges = result.to_dataframe("edges")
+    with opened(browser, "run") as page:
+        answer, check = filter(None, page.inner_text("main").splitlines()[:3])
+        assert (answer, check[:7]) == (result.answer, "Check: ")
+        assert page.locator("img").count() == 4
+        page.select_option("#agent", label="north")
+        drawings = set()
+        for round in range(1, 7):
+            page.fill("#round", str(round))
+            now = edges[edges["round"] == round]
+            drawings.add(drawing := page.get_attribute("#edges", "d"))
+            assert drawing.count("Q") == len(now)
+            targets = ", ".join(now[now["source"] == "north"]["target"]) or "no one"
+            assert f"(orange) to {targets}," in page.inner_text("#neighbours")
+        assert len(drawings) > 2
+
+
+def test_names_stay_text(browser):
+    names = [
+        "</script><script>alert(1)</script>",
+        "$x^{$",
+        "_x &amp; {{7*7}}",
+        '"><img src=x>',
+        "温",
+    ]
+    agents = [{"name": n, "evidence": {n: [3, 1]}, "distribution": [0.5, 0.5]} for n in names]
+    beliefmesh.simulate({"hypotheses": names, "agents": agents}, rounds=30, trials=2, out="run")
+    with opened(browser, "run") as page:
+        cells = page.locator("table").first.locator("td:first-child")
+        assert cells.all_text_contents() == names
+        assert page.locator("#graph title").all_text_contents() == names
+        assert page.locator("img").count() == 5
+    for texts in figure_texts("run")[:4]:
+        assert all(any(text.startswith(name) for text in texts) for name in names[1:])
+
+
+@pytest.mark.parametrize(
+    ("experiment", "options"),
+    [
+        (None, {"agents": 1000, "rounds": 600, "hypotheses": 6}),
+        (None, {"agents": 2, "rounds": 10**6, "graph": "ring"}),
+        (None, {"agents": 2, "rounds": 20, "hypotheses": 1000, "trials": 2}),
+        (None, {"agents": 1, "rounds": 1, "hypotheses": 1}),
+        (None, {"agents": 3, "rounds": 50, "rule": "dogmatic", "trials": 5}),
+        (None, {"agents": 3, "rounds": 50, "evidence_size": (0, 0), "trials": 5}),
+        (CASES / "funnel" / "experiment.toml", {}),
+        (CASES / "deaf" / "experiment.toml", {}),
+    ],
+)
+def test_hard_cases_open_and_stay_small(browser, experiment, options):
+    result = beliefmesh.simulate(experiment, **options, out="run")
+    assert Path("run/report.html").stat().st_size < 10**7
+    with opened(browser, "run") as page:
+        assert page.inner_text("h1") == result.answer
+
+
+def test_missing_agents_come_first_and_faults_are_on_the_time_axis(browser, capsys):
+    whole = beliefmesh.simulate(agents=4, rounds=100, out="run", report=False)
+    whole.history.beliefs[40:, 3] = whole.history.weights[40:, 3] = np.nan
+    kept = {name: getattr(whole, name)[:3] for name in ("agents", "settled", "scores", "running")}
+    result = dataclasses.replace(
+        whole, missing=["a3"], weights=whole.weights[:3], pids=whole.pids[:3], **kept
+    )
+    run_folder.save_result(Path("run"), result)
+    fault = {"event": "fault", "kind": "silent", "round": 41, "message": "<a3> fell silent"}
+    run_folder.append_event(Path("run"), fault)
+
+    show(beliefmesh.load("run"))
+    assert capsys.readouterr().out.startswith("Left out: a3.")
+    assert main(["report", "run"]) == 0
+    with opened(browser, "run") as page:
+        assert page.inner_text("main").startswith("Left out: a3.")
+        assert "<a3> fell silent" in page.inner_text("main")
+    assert all("fault" in texts for texts in figure_texts("run"))
+    marks = beliefmesh.load("run").plot("gap").axes[0].lines[0]
+    assert (marks.get_label(), marks.get_xdata().tolist()) == ("fault", [41])
+
+
+def test_a_run_without_an_answer_has_a_report_too(browser):
+    arguments = ["simulate", "--graph", "ring", "--rounds", "9", "--max-settling", "3"]
+    assert main([*arguments, "--out", "run"]) == 1
+    with opened(browser, "run") as page:
+        assert page.inner_text("h1") == "No settled answer."
+        assert "--max-settling 3" in page.inner_text("#command")
+    Path("run/report.html").unlink()
+    assert main(["report", "run"]) == 1
+    assert "did not settle" in Path("run/report.html").read_text()
+
+
+def test_the_report_can_wait_and_figures_can_be_files():
+    assert main(["simulate", "--rounds", "9", "--no-report", "--out", "run"]) == 0
+    assert not Path("run/report.html").exists()
+    assert main(["report", "run", "--figures", "pdf"]) == 0
+    assert Path("run/report.html").exists()
+    assert len(list(Path("run").glob("figure-*.pdf"))) == 4
+    assert main(["report", "nowhere"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("experiment", "options"),
+    [
+        (None, {"graph": "random", "probability": 0.3, "truth": "none", "evidence_size": (3, 9)}),
+        (None, {"hypotheses": 5, "symbols": 4, "batch": 3, "rule": "surrogate", "agents": 7}),
+        (CASES / "three-dice" / "experiment.toml", {"truth": "loaded"}),
+    ],
+)
+def test_the_command_shown_repeats_the_run(experiment, options):
+    first = beliefmesh.simulate(experiment, rounds=5, seed=4, **options)
+    words = shlex.split(repeat_command(first.settings))
+    assert main([*words[1:], "--out", "again", "--no-report"]) == 0
+    again = beliefmesh.load("again")
+    assert_close(again.history.beliefs, first.history.beliefs, 0)
+    assert again.settings["truth"] == first.settings["truth"]
+
+
+def test_no_command_is_shown_for_python_objects():
+    result = beliefmesh.simulate(agents=2, rounds=5, graph=[[(0, 1), (1, 0)]])
+    assert repeat_command(result.settings) is None
