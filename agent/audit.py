@@ -3,6 +3,7 @@
 import numpy as np
 
 from agent.learner import Learner
+from agent.panel import Panel
 from protocol.arrays import Floats
 from protocol.limits import BAND_TRIALS
 from protocol.messages import Findings
@@ -21,6 +22,8 @@ def _findings(learner: Learner, place: int, index: int) -> Findings:
     lanes = slice(place, None, len(learner.agents))
     evidence = learner.evidence[:, lanes]
     findings = Findings(learner.scores[:, place], learner.tested[:, lanes].ravel().astype(int))
+    if isinstance(model, Panel):
+        findings.sensors = model.describe(learner.observed[place])
 
     assumed = model.estimate(learner.observed[lanes]) if truth is None else truth
     limit = None if assumed is None else model.limit(evidence, assumed)

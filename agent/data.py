@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agent.categorical import Categorical
-from agent.model import Model
+from agent.model import Scorer
+from agent.panel import Panel
 from protocol.arrays import Array, Floats, Ints
 from protocol.errors import InputError
 from protocol.messages import Rule
@@ -16,7 +16,7 @@ from protocol.messages import Rule
 class AgentData:
     """Everything that an agent knows and must not share."""
 
-    model: Model
+    model: Scorer
     evidence: Floats
     """Summed statistics of the labelled readings: (hypotheses, D)."""
     observations: Array | None = None
@@ -27,21 +27,28 @@ class AgentData:
     """The exact distribution under each hypothesis: (hypotheses, N)."""
     evidence_sizes: Ints | None = None
     """The fewest and most trials to draw from `likelihoods` as evidence: (hypotheses, 2)."""
+    batch: int = 1
+    """The observations to absorb in a round, where the run's terms ask for no more than one."""
 
     def digest(self) -> bytes:
         """A hash that changes whenever the data do."""
-        digest = hashlib.sha256(type(self.model).__name__.encode())
+        digest = hashlib.sha256(f"{type(self.model).__name__} {self.batch}".encode())
+        if isinstance(self.model, Panel):
+            digest.update(self.model.fingerprint)
         arrays = self.evidence, self.observations, self.truth, self.likelihoods, self.evidence_sizes
         for array in arrays:
             digest.update(b"|" if array is None else np.ascontiguousarray(array).data)
         return digest.digest()
 
-    def require_baseline(self, rule: Rule, place: str) -> None:
-        """Refuse data that a baseline rule cannot score."""
-        if not isinstance(self.model, Categorical):
-            raise InputError(f"{place} has no symbols for the {rule} rule. Use the uncertain rule.")
+    def require_rule(self, rule: Rule, place: str) -> None:
+        """Refuse data that the rule cannot score."""
         if rule == "dogmatic" and (self.likelihoods is None or not self.likelihoods.all()):
             raise InputError(
                 f"{place} needs `likelihoods` for every hypothesis under the dogmatic rule, with "
                 "no zero among them, since -inf cannot be mixed. Give them, or use another rule."
+            )
+        if isinstance(self.model, Panel) and self.model.surrogate != (rule == "surrogate"):
+            raise InputError(
+                f"{place} read its table for another rule than the run's. "
+                f'Put rule = "{rule}" in its copy of the experiment.'
             )

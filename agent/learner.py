@@ -11,6 +11,7 @@ import numpy as np
 
 from agent.categorical import Categorical, FixedLikelihood
 from agent.data import AgentData
+from agent.panel import Panel
 from agent.sources import Draws, Recording, Source
 from protocol.arrays import Floats
 from protocol.messages import Terms
@@ -26,12 +27,15 @@ class Learner:
         self.agents = agents
         self.terms = terms
         self._first = next(iter(agents.values()))
+        self._batch = terms.batch if terms.batch > 1 else self._first.batch
         self._lanes = [(trial, index) for trial in range(terms.trials) for index in agents]
         self.model = self._first.model
         self.evidence = np.stack([self._evidence_of(*lane) for lane in self._lanes], axis=1)
         """What the model scores against: (hypotheses, lanes, D)."""
         self.tested = np.asarray(self.evidence.any(axis=2))
-        if terms.rule != "uncertain":
+        for data in agents.values():
+            data.require_rule(terms.rule, "This agent")
+        if terms.rule != "uncertain" and not isinstance(self.model, Panel):
             self._become_baseline()
         self._evidence_and_sizes = np.dstack([self.evidence, self.evidence.sum(axis=2)])
         self._rewind()
@@ -51,11 +55,11 @@ class Learner:
     def recorded_rounds(self) -> int | None:
         """The rounds that the recording fills; None if observations are drawn."""
         recorded = self._first.observations
-        return None if recorded is None else -(-len(recorded) // self.terms.batch)
+        return None if recorded is None else -(-len(recorded) // self._batch)
 
     def advance(self, rounds: int) -> Floats:
         """Observe for `rounds`, and give L's growth in each: (rounds, *scores.shape)."""
-        if self.terms.batch == 1 and isinstance(self.model, Categorical):
+        if self._batch == 1 and isinstance(self.model, Categorical):
             growth = self._steps(self.model, rounds)
         else:
             growth = self._differences(rounds)
@@ -72,7 +76,7 @@ class Learner:
             return
         step = max(1, _CELLS_AT_ONCE // self.observed.size)
         for done in range(self._rounds, rounds, step):
-            totals = self.source.totals(min(step, rounds - done), self.terms.batch)
+            totals = self.source.totals(min(step, rounds - done), self._batch)
             if len(totals) == 0:
                 break
             self.observed += totals.sum(axis=0)
@@ -90,7 +94,7 @@ class Learner:
         path = [self._scores[None]]
         step = max(1, _CELLS_AT_ONCE // self.evidence.size)
         for done in range(0, rounds, step):
-            totals = self.source.totals(min(step, rounds - done), self.terms.batch)
+            totals = self.source.totals(min(step, rounds - done), self._batch)
             if len(totals) == 0:
                 break
             observed = self.observed + totals.cumsum(axis=0)
@@ -115,8 +119,6 @@ class Learner:
         return data.evidence + rng.multinomial(sizes, data.likelihoods)
 
     def _become_baseline(self) -> None:
-        for data in self.agents.values():
-            data.require_baseline(self.terms.rule, "This agent")
         model = FixedLikelihood(self.evidence.shape[2])
         if self.terms.rule == "surrogate":
             likelihoods = model.estimate(self.evidence)

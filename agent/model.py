@@ -15,25 +15,16 @@ import numpy as np
 from protocol.arrays import Array, Floats, Ints
 
 
-class Model(ABC):
-    """Subclasses give `statistics` and `log_marginal`; the rest is optional."""
+class Scorer(ABC):
+    """What a learner needs: additive statistics, and a score that depends on them alone."""
 
     @abstractmethod
-    def statistics(self, readings: Array) -> Floats:
-        """The additive statistics of each reading: (n,) to (n, D)."""
-
-    @abstractmethod
-    def log_marginal(self, statistics: Floats) -> Floats:
-        """lm of summed statistics, 0 for no readings: (..., D) to (...)."""
-
     def totals(self, readings: Array, starts: Ints) -> Floats:
         """The summed statistics of the runs of readings that begin at `starts`: (runs, D)."""
-        return np.add.reduceat(self.statistics(readings), starts, axis=0)
 
+    @abstractmethod
     def score(self, evidence: Floats, observed: Floats) -> Floats:
         """L, broadcast over all axes but the last."""
-        lm = self.log_marginal
-        return lm(evidence + observed) - lm(evidence) - lm(observed)
 
     def limit(self, evidence: Floats, truth: Floats) -> Floats | None:
         """Theorem 1's limit of L, where `truth` is the expected statistics of one reading."""
@@ -52,3 +43,26 @@ class Model(ABC):
     ) -> Floats | None:
         """The summed statistics of `count` readings drawn from `truth`, `draws` times over."""
         return None
+
+
+class Model(Scorer):
+    """A conjugate model. Subclasses give `statistics` and `log_marginal`; the rest is optional."""
+
+    @abstractmethod
+    def statistics(self, readings: Array) -> Floats:
+        """The additive statistics of each reading: (n,) to (n, D)."""
+
+    @abstractmethod
+    def log_marginal(self, statistics: Floats) -> Floats:
+        """lm of summed statistics, 0 for no readings: (..., D) to (...)."""
+
+    def totals(self, readings: Array, starts: Ints) -> Floats:
+        return np.add.reduceat(self.statistics(readings), starts, axis=0)
+
+    def score(self, evidence: Floats, observed: Floats) -> Floats:
+        lm = self.log_marginal
+        return lm(evidence + observed) - lm(evidence) - lm(observed)
+
+    def series(self, readings: Array) -> Array:
+        """The readings as their dependence is measured: floats, or integers for symbols."""
+        return readings

@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from agent.model import Model
+from agent.model import Scorer
 from protocol.arrays import Array, Floats
 
 # Up to this batch, symbols are drawn one by one, so that the batch does not change the data.
@@ -33,7 +33,7 @@ class Source(Protocol):
 class Recording:
     """Replays readings, the same in every trial."""
 
-    def __init__(self, model: Model, recorded: Array) -> None:
+    def __init__(self, model: Scorer, recorded: Array) -> None:
         self._model = model
         self._recorded = recorded
         self.taken = 0

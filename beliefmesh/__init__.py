@@ -11,9 +11,12 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from agent.model import Model as Model
     from beliefmesh.api import run as run
     from beliefmesh.api import simulate as simulate
     from beliefmesh.claims.suite import reproduce as reproduce
+    from beliefmesh.evaluation import Evaluation as Evaluation
+    from beliefmesh.evaluation import evaluate as evaluate
     from beliefmesh.figures.sweep import plot_sweep as plot_sweep
     from beliefmesh.loading import load as load
     from beliefmesh.result import Result as Result
@@ -29,6 +32,9 @@ _HOMES = {
     "sweep": "beliefmesh.sweeps.runner",
     "plot_sweep": "beliefmesh.figures.sweep",
     "reproduce": "beliefmesh.claims.suite",
+    "evaluate": "beliefmesh.evaluation",
+    "Evaluation": "beliefmesh.evaluation",
+    "Model": "agent.model",
     "Result": "beliefmesh.result",
     "InputError": "protocol.errors",
     "RunError": "protocol.errors",

@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from beliefmesh import __version__
-from beliefmesh.commands import deploy, report, reproduce, run, sweep
+from beliefmesh.commands import deploy, evaluate, report, reproduce, run, sweep
 from beliefmesh.commands.common import Exit
 from protocol.errors import InputError, RunError
 
 _COMMANDS = [
     run,
     deploy,
+    evaluate,
     report,
     sweep,
     reproduce,

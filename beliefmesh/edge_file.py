@@ -1,17 +1,32 @@
-"""Reads an edge file: source, target and, optionally, time."""
+"""Reads an edge file or a contact trace: source, target and, optionally, time."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from beliefmesh.tables import read_cells
+from beliefmesh import cells, times
+from beliefmesh.experiment import GraphSpec
+from beliefmesh.layout import Hints
+from beliefmesh.readings import without_last_blanks
+from beliefmesh.tables import Table, read_table
+from coordinator.edges import Edges, strong_groups
 from protocol import limits
-from protocol.arrays import Ints
-from protocol.errors import InputError
+from protocol.arrays import Array, Floats, Ints
+from protocol.errors import InputError, listing
 
-_COLUMNS = ["source", "target", "time"]
+_ENDS = [
+    ("source", "target"), ("source", "destination"), ("src", "dst"), ("src", "dest"),
+    ("src", "tgt"), ("from", "to"), ("sender", "receiver"), ("sender", "recipient"),
+    ("fromnodeid", "tonodeid"), ("node1", "node2"), ("nodea", "nodeb"), ("id1", "id2"),
+    ("u", "v"), ("i", "j"),
+]  # fmt: skip
+_TIME = re.compile(r"(unix)?(time(stamp|step)?|datetime|ts|t)(s|ms|utc)?|date|round|step")
+_NO_TIME = re.compile(r"weight|w|count|value|rating|sign|duration|distance|id|unnamed.*")
+_REMEDY = "Say what each column is, such as --edge-columns time,source,target (- skips one)."
 
 
 @dataclass(frozen=True)
@@ -22,31 +37,170 @@ class Contacts:
     offset: Ints
     source: Ints
     target: Ints
+    period: int
 
 
-def read_contacts(path: Path, bucket: float) -> Contacts:
+def read_contacts(path: Path, spec: GraphSpec) -> Contacts:
     """Read the file. Without times, every edge is in every round."""
-    cells = read_cells(path)
-    header = [cell.lower() for cell in cells.iloc[0]] if len(cells) else []
-    if {"source", "target"} <= set(header):
-        cells = cells.iloc[1:].set_axis(header, axis=1)
-    elif 2 <= len(header) <= 3:
-        cells = cells.set_axis(_COLUMNS[: len(header)], axis=1)
-    else:
-        raise InputError(f"{path} must have the columns source, target and time.")
-    if len(cells) == 0:
+    # One letter is as likely an agent's name as a column's.
+    marks = ["source", "target", "src", "sender", "node1", "fromnodeid", "from"]
+    table = without_last_blanks(read_table(path, Hints(marks, texts=None)))
+    if len(table) == 0:
         raise InputError(f"{path} has no edges. Add rows of source, target and time.")
-    times = np.zeros(len(cells))
-    if "time" in cells:
-        times = np.asarray(pd.to_numeric(cells["time"], errors="coerce"), float)
-        for row in np.flatnonzero(~np.isfinite(times)):
+    source, target, clock = _roles(table, spec.edge_columns)
+    ends = np.column_stack([_filled(table, source), _filled(table, target)])
+    numbers, nodes = pd.factorize(ends.ravel())
+    sources, targets = numbers.reshape(-1, 2).T.astype(np.int64)
+    if clock:
+        offset = _rounds(table, clock, spec)
+    elif spec.bucket is None:
+        offset = np.zeros(len(table), int)
+    else:
+        raise InputError(f"{path} has no column of times for the bucket to divide. {_REMEDY}")
+    if spec.undirected:
+        sources, targets = np.append(sources, targets), np.append(targets, sources)
+        offset = np.tile(offset, 2)
+    contacts = Contacts(list(nodes), offset, sources, targets, int(offset.max()) + 1)
+    return _largest_part(contacts, path) if spec.largest_part else contacts
+
+
+def _largest_part(contacts: Contacts, path: Path) -> Contacts:
+    edges = Edges(contacts.offset, contacts.source, contacts.target)
+    kept = strong_groups(edges.union(), np.arange(len(contacts.nodes)))[0]
+    if len(kept) == 1:
+        raise InputError(
+            f"{path}: no two agents can reach each other. If contacts work both ways, "
+            "add --undirected."
+        )
+    edges = edges.among(kept)
+    source, target = kept.searchsorted(edges.source), kept.searchsorted(edges.target)
+    nodes = [contacts.nodes[node] for node in kept]
+    return Contacts(nodes, edges.offset, source, target, contacts.period)
+
+
+def _roles(table: Table, given: Sequence[str] | None) -> tuple[str, str, list[str]]:
+    """The columns of the source, the target and the time, which may be a date and an hour."""
+    names = table.names
+    if given is not None:
+        if len(given) > len(names) or not given.count("source") == given.count("target") == 1:
             raise InputError(
-                f"{path}: the time of edge {row + 1} is {cells['time'].iloc[row]!r}. Use a number."
+                f"{table.origin} has {len(names)} columns, but they are given as "
+                f"{listing(given)}. Name one source and one target, and no more than it has."
             )
+        clock = [name for name, role in zip(names, given, strict=False) if role == "time"]
+        return names[given.index("source")], names[given.index("target")], clock
+    if len(names) < 2:
+        raise InputError(f"{table.origin} must have the columns source, target and time.")
+    return _roles_by_name(table) if table.named else _roles_by_content(table)
+
+
+def _roles_by_name(table: Table) -> tuple[str, str, list[str]]:
+    plain = {re.sub(r"[\W_]", "", cells.fold(name)): name for name in table.names}
+    plain |= {key.removesuffix("id"): name for key, name in plain.items() if len(key) > 3}
+    ends = next(([plain[a], plain[b]] for a, b in _ENDS if a in plain and b in plain), None)
+    if ends is None:
+        raise InputError(
+            f"{table.origin} has the columns {listing(table.names)}, not source, target and "
+            f"time. {_REMEDY}"
+        )
+    rest = {name: key for key, name in plain.items() if name not in ends}
+    kinds = {name: table.kind(name) for name in rest}
+    clock = [name for name, key in rest.items() if _TIME.fullmatch(key)]
+    clock = clock or [name for name in rest if kinds[name] == "time"]
+    unclear = [
+        name for name in rest if kinds[name] == "number" and not _NO_TIME.fullmatch(rest[name])
+    ]
+    if (unclear and not clock) or (len(clock) > 1 and not _is_date_and_hour(table, clock)):
+        raise InputError(
+            f"{table.origin}: it is not clear whether {listing(clock or unclear)} gives the time. "
+            + _REMEDY
+        )
+    return ends[0], ends[1], clock
+
+
+def _roles_by_content(table: Table) -> tuple[str, str, list[str]]:
+    """Source, target, time, unless the first column cannot be the source."""
+    names = table.names
+    if clock := [name for name in names if table.kind(name) == "time"]:
+        rest = [name for name in names if name not in clock]
+        if len(rest) >= 2 and (len(clock) == 1 or _is_date_and_hour(table, clock)):
+            return rest[0], rest[1], clock
+    elif len(names) == 2:
+        return names[0], names[1], []
+    else:
+        first, second, third = (set(table.texts(name)[1]) for name in names[:3])
+        if _overlap(second, third) > 0.5 > 5 * _overlap(first, second) or (
+            table.kind(names[0]) == "number" and table.kind(names[2]) == "text" and second & third
+        ):
+            return names[1], names[2], names[:1]
+        if len(names) == 3 or all(table.kind(name) != "number" for name in names[3:]):
+            return names[0], names[1], names[2:3]
+    raise InputError(f"{table.origin} has {len(names)} columns and no header. {_REMEDY}")
+
+
+def _overlap(one: set[str], other: set[str]) -> float:
+    return len(one & other) / len(one | other)
+
+
+def _is_date_and_hour(table: Table, names: list[str]) -> bool:
+    firsts = [cells.tidy(table.frame[name].iloc[0]) for name in names]
+    return (
+        len(names) == 2
+        and all(map(cells.is_time, firsts))
+        and (":" in firsts[0]) != (":" in firsts[1])
+    )
+
+
+def _filled(table: Table, name: str) -> Array:
+    codes, texts = table.texts(name)
+    if "" in texts:
+        row = int((codes == texts.index("")).argmax())
+        raise InputError(f"{table.place(row)} has nothing in the column {name!r}. Fill it in.")
+    return np.array(texts, object)[codes]
+
+
+def _rounds(table: Table, clock: list[str], spec: GraphSpec) -> Ints:
+    numeric = len(clock) == 1 and spec.time_format is None and table.kind(clock[0]) == "number"
+    values = table.numbers(clock[0], "Correct it.") if numeric else _seconds(table, clock, spec)
+    for row in np.flatnonzero(~np.isfinite(values)):
+        text = " ".join(cells.tidy(table.frame[name].iloc[row]) for name in clock)
+        raise InputError(
+            f"{table.place(row)}: the time is {text!r}. Use a number, a date like the others, "
+            "or --time-format."
+        )
+    bucket = spec.bucket
+    if bucket is None and not numeric:
+        raise InputError(
+            f"{table.origin} gives dates, so the length of a round must be given too. "
+            "Add --bucket, such as --bucket 1h."
+        )
+    if isinstance(bucket, str):
+        if numeric:
+            _require_seconds(values, table.origin)
+        bucket = times.duration(bucket, "The bucket")
     # The nudge keeps 0.3 / 0.1 from landing in the round before.
-    offset = np.floor((times - times.min()) / bucket + 1e-9)
+    elapsed = values - values.min() + 4 * np.spacing(np.abs(values).max()) * (values % 1).any()
+    offset = np.floor(elapsed / (bucket or 1.0) + 1e-9)
     if offset.max() >= limits.MAX_ROUNDS:
-        raise InputError(f"{path} spans over {limits.MAX_ROUNDS:,} rounds. Use a larger bucket.")
-    ends, nodes = pd.factorize(cells[["source", "target"]].to_numpy().ravel())
-    source, target = ends.reshape(-1, 2).T.astype(np.int64)
-    return Contacts(list(nodes), offset.astype(int), source, target)
+        raise InputError(
+            f"{table.origin} spans over {limits.MAX_ROUNDS:,} rounds. Use a larger bucket."
+        )
+    return np.asarray(offset, int)
+
+
+def _seconds(table: Table, clock: list[str], spec: GraphSpec) -> Floats:
+    date, *hours = sorted((_filled(table, name) for name in clock), key=lambda part: ":" in part[0])
+    for hour in hours:
+        date = date + " " + hour
+    codes, texts = pd.factorize(date)
+    return times.seconds_of(list(texts), spec.time_format, table.origin)[codes]
+
+
+def _require_seconds(values: Floats, origin: str) -> None:
+    """A duration takes numbers for seconds, so refuse those that look like something else."""
+    serial_days = values.min() > 2e4 and values.max() < 8e4 and (values % 1).any()
+    if values.max() > 1e11 or serial_days:
+        raise InputError(
+            f"{origin}: times such as {values[0]:.15g} do not look like seconds. "
+            "Give the bucket as a plain number, in the file's own unit."
+        )

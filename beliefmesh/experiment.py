@@ -10,9 +10,10 @@ import typing
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from datetime import timedelta
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta
@@ -41,21 +42,41 @@ _NAME = Meta(
     description=f"text in quotes, of 1 to {limits.MAX_NAME_LENGTH} printable characters",
 )
 _SIZE = Annotated[int, _whole(0, limits.MAX_COUNT)]
+_SWITCH = Annotated[bool, _is("true or false")]
+_COLUMNS = Annotated[list[str], _is('a list of columns, such as ["flow", "level"]')]
+_EDGE_COLUMNS = Annotated[
+    list[Literal["source", "target", "time", "-"]], _is("a list of source, target, time and -")
+]
+_PATH_OPTIONS = "evidence", "observations", "model"
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableSpec:
+    """The `[table]` table: where readings come from, and how to read and score them."""
+
+    evidence: Any = None
+    observations: Any = None
+    label: Any = None
+    label_from: Annotated[Literal["file", "folder"], _is("file or folder")] | None = None
+    episode: Annotated[str, _is("a column's name")] | None = None
+    columns: _COLUMNS | None = None
+    ignore: _COLUMNS | None = None
+    model: Any = None
+    independent: _SWITCH | None = None
+    skip_rows: Annotated[int, _whole(0, limits.MAX_COUNT)] | None = None
+    decimal: Annotated[Literal[".", ","], _is("a point or a comma")] | None = None
+    sheet: Annotated[str, _is("a sheet's name")] | None = None
 
 
 @dataclass(frozen=True)
-class AgentSpec:
-    """One `[[agents]]` entry. Its arrays are checked when, and where, they are loaded."""
+class AgentSpec(TableSpec):
+    """One `[[agents]]` entry. Its data are checked when, and where, they are loaded."""
 
     name: Annotated[str, _NAME]
-    evidence: Annotated[dict[str, Any], _is("a table such as { fair = [4, 5, 3] }")] = field(
-        default_factory=dict
-    )
     likelihoods: Annotated[dict[str, Any], _is("a table such as { fair = [0.5, 0.5] }")] = field(
         default_factory=dict
     )
     symbols: Annotated[int, _whole(2, limits.MAX_SYMBOLS)] | None = None
-    observations: Any = None
     distribution: Any = None
     worker: Annotated[str, _is("a Dask worker's name, host or address in quotes")] | None = None
 
@@ -66,7 +87,13 @@ class GraphSpec:
 
     kind: Any = "ring-plus"
     path: Annotated[str, _is("a file's path in quotes")] | None = None
-    bucket: Annotated[float, _POSITIVE] | None = None
+    bucket: Annotated[
+        Annotated[float, _POSITIVE] | str | None, _is('a number above 0, or a duration like "1h"')
+    ] = None
+    edge_columns: _EDGE_COLUMNS | None = None
+    time_format: Annotated[str, _is('a format such as "%d/%m/%Y %H:%M"')] | None = None
+    undirected: _SWITCH | None = None
+    largest_part: _SWITCH | None = None
     probability: Annotated[float, Meta(gt=0, le=1, description="above 0, at most 1")] | None = None
     period: Annotated[int, _whole(2, 10**6)] | None = None
     radius: Annotated[float, Meta(gt=0, le=100, description="above 0, at most 100")] | None = None
@@ -112,13 +139,14 @@ class Settings:
 
 @dataclass(frozen=True)
 class Experiment:
-    """What to run. It has either `agents` or a `world` to generate them from."""
+    """What to run. It has a `world` to generate agents from, or `agents`, a `table` or both."""
 
     settings: Settings
     graph: GraphSpec
     agents: list[AgentSpec]
     world: World | None
     path: Path | None
+    table: TableSpec | None = None
 
     @property
     def origin(self) -> str:
@@ -136,10 +164,11 @@ def load_experiment(source: ExperimentSource, options: Mapping[str, Any]) -> Exp
     origin = str(path or "the experiment")
     top = _table(_read_toml(path) if path else source or {}, origin)
     top, options = apply_dotted(top, options, origin)
-    require_known(top, [*_keys(Settings), "graph", "world", "agents"], "key", origin)
+    require_known(top, [*_keys(Settings), "graph", "world", "table", "agents"], "key", origin)
     graph, world, agents = top.pop("graph", {}), top.pop("world", {}), top.pop("agents", [])
     graph = _table(graph, origin) if isinstance(graph, Mapping) else _graph_keys(graph)
     world = _table(world, f"{origin}, [world]")
+    table = _table(top.pop("table", {}), f"{origin}, [table]")
 
     given = {name: value for name, value in options.items() if value is not None}
     require_known(given, OPTIONS, "option", "the call")
@@ -148,22 +177,24 @@ def load_experiment(source: ExperimentSource, options: Mapping[str, Any]) -> Exp
         if "path" in chosen:  # an option's path is not relative to the experiment file
             chosen["path"] = str(Path(chosen["path"]).expanduser().absolute())
         graph = graph | chosen if chosen.get("kind") == graph.get("kind") else chosen
-    overrides: dict[str, dict[str, Any]] = {"": {}, "graph": {}, "world": {}}
+    overrides: dict[str, dict[str, Any]] = {"": {}, "graph": {}, "world": {}, "table": {}}
     for name, value in given.items():
-        overrides[OPTIONS[name].section][name] = value
+        overrides[OPTIONS[name].section][name] = _from_here(name, value) if path else value
+    tabled = bool(table or overrides["table"])
 
     if not isinstance(agents, list | tuple):
         raise InputError(
             f"{origin}: `agents` must be [[agents]] tables. For a number, use [world]."
         )
-    if agents and "truth" in overrides["world"]:
+    if (agents or tabled) and "truth" in overrides["world"]:
         overrides[""]["truth"] = overrides["world"].pop("truth")
-    if not agents and "truth" in top:
+    if not (agents or tabled) and "truth" in top:
         world.setdefault("truth", top.pop("truth"))
-    if agents and (world or overrides["world"]):
+    if (agents or tabled) and (world or overrides["world"]):
         culprit = flag(next(iter(overrides["world"]))) if overrides["world"] else "[world]"
+        source = "lists its agents" if agents else "takes its agents from a table"
         raise InputError(
-            f"{culprit} is for a generated world, but {origin} lists its agents. Leave one out."
+            f"{culprit} is for a generated world, but {origin} {source}. Leave one out."
         )
     if "path" in graph:
         graph.setdefault("kind", "file")
@@ -171,12 +202,16 @@ def load_experiment(source: ExperimentSource, options: Mapping[str, Any]) -> Exp
         _section(Settings, top, origin, overrides[""]),
         _section(GraphSpec, graph, f"{origin}, [graph]", overrides["graph"]),
         [_section(AgentSpec, spec, _place(origin, n, spec), {}) for n, spec in enumerate(agents)],
-        None if agents else _section(World, world, f"{origin}, [world]", overrides["world"]),
+        None
+        if agents or tabled
+        else _section(World, world, f"{origin}, [world]", overrides["world"]),
         path,
+        _section(TableSpec, table, f"{origin}, [table]", overrides["table"]) if tabled else None,
     )
-    if agents and not experiment.settings.hypotheses:
+    shares_evidence = experiment.table is not None and experiment.table.evidence is not None
+    if agents and not experiment.settings.hypotheses and not shares_evidence:
         raise InputError(f'{origin}: no hypotheses. Add a first line: hypotheses = ["a", "b"]')
-    if path and not agents and not world and "hypotheses" in top and not overrides["world"]:
+    if path and experiment.world and not world and "hypotheses" in top and not overrides["world"]:
         raise InputError(
             f"{origin}: no agents. Add [[agents]] tables, or [world] with agents = 20."
         )
@@ -192,6 +227,39 @@ def require_known(names: Collection[Any], known: Collection[str], kind: str, pla
             near = difflib.get_close_matches(str(name), known, n=1)
             remedy = f"Did you mean {near[0]!r}?" if near else f"Use one of: {listing(known, 20)}."
             raise InputError(f"{place}: unknown {kind} {name!r}. {remedy}")
+
+
+def require_name(text: str, place: str) -> None:
+    """Refuse text from a table that cannot name an agent or a hypothesis."""
+    try:
+        msgspec.convert(text, Annotated[str, _NAME])
+    except msgspec.ValidationError:
+        raise InputError(
+            f"{place} {text!r:.80} must have 1 to {limits.MAX_NAME_LENGTH} printable characters. "
+            "Rename it."
+        ) from None
+
+
+def is_given(value: Any) -> bool:
+    """Whether a key was given a value. Arrays and data frames have no truth of their own."""
+    return value is not None and not (isinstance(value, dict) and not value)
+
+
+def _from_here(name: str, value: Any) -> Any:
+    """An option's value, with any path in it made independent of the experiment file's folder."""
+    if name not in _PATH_OPTIONS:
+        return value
+    if isinstance(value, Mapping):
+        return {key: _from_here(name, item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_from_here(name, item) for item in value]
+    if name == "model" and isinstance(value, str):
+        column, equals, model = value.rpartition("=")
+        return f"{column}{equals}{Path(model).expanduser().absolute()}" if ":" in model else value
+    if isinstance(value, str | PathLike):
+        path = Path(value).expanduser()
+        return path.absolute() if path.suffix or path.exists() else value
+    return value
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
@@ -236,10 +304,13 @@ def _section(kind: type[_Section], table: Any, place: str, options: dict[str, An
     require_known(values, _keys(kind), "key", place)
     if kind is AgentSpec and "name" not in values:
         raise InputError(f'{place} has no name. Add one: name = "north"')
+    annotations: dict[str, Any] = {key.name: key.type for key in dataclasses.fields(kind)}  # type: ignore[arg-type]
     for key, value in values.items():
-        annotation = kind.__annotations__[key]
+        annotation = annotations[key]
         if annotation is Any:
             continue
+        if key in ("columns", "ignore") and isinstance(value, str):
+            value = [value]
         try:
             values[key] = msgspec.convert(_plain(value), annotation)
         except msgspec.ValidationError:
@@ -257,6 +328,8 @@ def _plain(value: Any) -> Any:
         return [_plain(item) for item in value]
     if isinstance(value, PathLike):
         return str(value)
+    if isinstance(value, timedelta):
+        return f"{value.total_seconds()}s"
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 

@@ -1,5 +1,7 @@
 """From an `[[agents]]` entry to the arrays that its agent holds."""
 
+from collections.abc import Mapping
+from dataclasses import fields
 from os import PathLike
 from typing import Any
 
@@ -7,22 +9,35 @@ import numpy as np
 
 from agent.categorical import Categorical
 from agent.data import AgentData
-from beliefmesh.experiment import AgentSpec, Experiment, require_known
+from beliefmesh.experiment import AgentSpec, Experiment, TableSpec, is_given, require_known
+from beliefmesh.table_sources import named_files
 from beliefmesh.truth import true_distribution
 from protocol import limits
 from protocol.arrays import Array, Floats
 from protocol.errors import InputError
 
 
+def is_table_backed(experiment: Experiment, spec: AgentSpec) -> bool:
+    """Whether an agent's evidence is readings, as opposed to counts of symbols."""
+    if not is_given(spec.evidence):
+        counted = spec.symbols or spec.likelihoods or spec.distribution is not None
+        return not counted and (experiment.table is not None or spec.columns is not None)
+    if not isinstance(spec.evidence, Mapping) or named_files(experiment, spec.evidence):
+        return True
+    keys = {key.name for key in fields(TableSpec)} - {"evidence", "observations"}
+    return any(getattr(spec, key) is not None for key in keys)
+
+
 def load_listed(experiment: Experiment, spec: AgentSpec) -> AgentData:
     """Check one agent's entry, and read its files."""
     place = f"{experiment.origin}, agent {spec.name!r}"
     hypotheses = experiment.settings.hypotheses
-    require_known([*spec.evidence, *spec.likelihoods], hypotheses, "hypothesis", place)
+    evidence = spec.evidence or {}
+    require_known([*evidence, *spec.likelihoods], hypotheses, "hypothesis", place)
 
     rows: dict[tuple[str, str], Floats] = {}
     sizes = np.zeros((len(hypotheses), 2), int)
-    for name, value in spec.evidence.items():
+    for name, value in evidence.items():
         if isinstance(value, int | np.integer) and name in spec.likelihoods:
             sizes[hypotheses.index(name)] = _counts([value], f"{place}, evidence for {name!r}")
         else:
@@ -101,10 +116,10 @@ def _observations(experiment: Experiment, value: Any, symbols: int, place: str) 
     if value is None:
         return None
     if isinstance(value, str | PathLike):
-        from beliefmesh.tables import read_numbers
+        from beliefmesh.symbol_file import read_symbols
 
         path = experiment.resolve(value)
-        place, value = f"{place}, {path}", read_numbers(path)
+        place, value = f"{place}, {path}", read_symbols(path)
     numbers = _numbers(value, f"{place}, observations")
     wrong = np.flatnonzero(~np.isin(numbers, np.arange(symbols)))
     if len(wrong):

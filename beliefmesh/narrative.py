@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beliefmesh.result import Result
+from beliefmesh.sensor_use import sensor_lines
 from beliefmesh.trial_statistics import CONFIDENCE, RATES, Rate
 from protocol.errors import listing
 
@@ -107,7 +108,7 @@ def _remarks(result: Result) -> list[str]:
         if verdict == "rejected":
             agents = [f"{name} ({score:.1f})" for name, score in result.against(hypothesis)]
             remarks.append(f"Most against {hypothesis}: {', '.join(agents)}")
-    return remarks
+    return [*remarks, *sensor_lines(result.sensors, result.notes)]
 
 
 def _check(result: Result) -> list[str]:

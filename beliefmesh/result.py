@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from beliefmesh.options import StrPath
+from beliefmesh.sensor_use import SensorUse, by_agent, sensor_uses, table_notes
 from beliefmesh.trial_statistics import Statistics, measure
 from coordinator.check import Check
 from coordinator.conclusion import Conclusion, as_reported
@@ -87,6 +88,10 @@ class Result:
     settings: dict[str, Any]
     events: list[dict[str, Any]] = field(default_factory=list)
     folder: Path | None = None
+    sensors: list[SensorUse] = field(default_factory=list)
+    """How each column of a table was scored."""
+    notes: list[str] = field(default_factory=list)
+    """What was left out of the tables, and why."""
 
     def __repr__(self) -> str:
         return f"<Result: {self.answer} Check: {self.check.status}.>"
@@ -132,6 +137,7 @@ class Result:
         """The contents of summary.json."""
         columns = self.pids, *map(finite, (self.weights, self.running, self.settled, self.scores))
         keys = "pid", "weight", "running", "settled", "score"
+        sensors = by_agent(self.sensors)
         return {
             "format": SUMMARY_FORMAT,
             "hypotheses": self.hypotheses,
@@ -151,8 +157,9 @@ class Result:
             "rounds": self.rounds,
             "settling_rounds": self.settling_rounds,
             "seconds": self.seconds,
+            "notes": self.notes,
             "agents": {
-                name: dict(zip(keys, row, strict=True))
+                name: dict(zip(keys, row, strict=True)) | sensors.get(name, {})
                 for name, *row in zip(self.agents, *columns, strict=True)
             },
         }
@@ -217,6 +224,8 @@ def build_result(
         running=as_reported(pushsum.beliefs(last), plan.terms.rule),
         weights=last[:, 0],
         rounds=rounds,
+        sensors=sensor_uses(plan, conclusion),
+        notes=table_notes(plan, conclusion, details["settings"]),
         history=history,
         trials=Trials(
             conclusion.pooled,

@@ -23,7 +23,8 @@ _GENERATED: dict[str, Any] = {
     "b-connected": graphs.BConnected,
     "mobile": graphs.Mobile,
 }
-_FILE_KEYS = ["path", "bucket"]
+_ADD_EDGES = "Add edges until every agent can reach every other."
+_FILE_KEYS = ["path", "bucket", "edge_columns", "time_format", "undirected", "largest_part"]
 
 
 def load_schedule(experiment: Experiment) -> tuple[list[str], graphs.Graph]:
@@ -89,14 +90,19 @@ def _from_file(experiment: Experiment, place: str) -> tuple[list[str], graphs.Gr
     if spec.path is None:
         raise InputError(f'{place}: no file is named. Add path = "edges.csv".')
     path = experiment.resolve(spec.path)
-    contacts = read_contacts(path, spec.bucket or 1.0)
+    contacts = read_contacts(path, spec)
     names = agent_names(experiment, contacts.nodes)
     numbers = _numbering(names, str(path))(contacts.nodes)
     cycle = Edges.tidy(contacts.offset, numbers[contacts.source], numbers[contacts.target])
-    return names, _repeating(cycle, int(contacts.offset.max()) + 1, names, str(path))
+    remedy = _ADD_EDGES
+    if not spec.largest_part:
+        remedy = f"{_ADD_EDGES[:-1]}, or use --undirected or --largest-part."
+    return names, _repeating(cycle, contacts.period, names, str(path), remedy)
 
 
-def _repeating(cycle: Edges, period: int, names: list[str], place: str) -> graphs.Graph:
+def _repeating(
+    cycle: Edges, period: int, names: list[str], place: str, remedy: str = _ADD_EDGES
+) -> graphs.Graph:
     links = cycle.union()
     groups = strong_groups(links, np.arange(len(names)))
     if len(groups) > 1:
@@ -104,8 +110,7 @@ def _repeating(cycle: Edges, period: int, names: list[str], place: str) -> graph
         rest = np.setdiff1d(np.arange(len(names)), closed)
         raise InputError(
             f"{place}: {listing(names[i] for i in closed)} cannot reach "
-            f"{listing(names[i] for i in rest)}, so the agents could never agree. "
-            "Add edges until every agent can reach every other."
+            f"{listing(names[i] for i in rest)}, so the agents could never agree. {remedy}"
         )
     return graphs.Repeating(cycle, period)
 

@@ -7,39 +7,49 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgpack
+import msgspec
 import numpy as np
 import zmq
 
 from agent.data import AgentData
 from beliefmesh import __version__, world
 from beliefmesh.capacity import require_memory
-from beliefmesh.experiment import AgentSpec, Experiment, GraphSpec
-from beliefmesh.listed_agents import load_listed
+from beliefmesh.experiment import AgentSpec, Experiment, GraphSpec, TableSpec
+from beliefmesh.listed_agents import is_table_backed, load_listed
 from beliefmesh.schedules import load_schedule
-from coordinator.graphs import Ring
+from beliefmesh.table_sources import named_files
 from beliefmesh.truth import describe_truth
+from coordinator.graphs import Ring
 from coordinator.plan import Plan
 from protocol import limits
 from protocol.errors import InputError
 from protocol.messages import Terms
 
+if TYPE_CHECKING:
+    from beliefmesh.table_agents import TableAgents
+
+_GIVEN = "given in Python"
+
 
 @dataclass(frozen=True)
 class Study:
-    """An experiment whose public side has been read. It holds no agent's arrays."""
+    """An experiment whose public side has been read. Listed agents' files wait until they load."""
 
     experiment: Experiment
     plan: Plan
+    tables: "TableAgents | None" = None
+    """`[table]`, if it had to be read for the agents' or the hypotheses' names."""
+    live: bool = False
+    """Whether tables of observations are left unread, for the caller to follow."""
 
     def load_agents(self) -> list[AgentData]:
         """Every agent's data, for a launcher that is trusted with them."""
         experiment, terms = self.experiment, self.plan.terms
         if experiment.world is None:
-            agents = [load_listed(experiment, spec) for spec in experiment.agents]
+            agents = self._load(experiment.agents)
             self._require_room(sum(data.evidence.size for data in agents))
         else:
             self._require_room(terms.agents * len(terms.hypotheses) * experiment.world.symbols)
@@ -53,14 +63,14 @@ class Study:
             )
         if terms.rule != "uncertain":
             for name, data in zip(self.plan.names, agents, strict=True):
-                data.require_baseline(terms.rule, f"{experiment.origin}, agent {name!r}")
+                data.require_rule(terms.rule, f"{experiment.origin}, agent {name!r}")
         return agents
 
     def load_agent(self, index: int) -> AgentData:
         """One agent's data, where that agent runs. No other agent's files are opened."""
         experiment, terms = self.experiment, self.plan.terms
         if experiment.world is None:
-            return load_listed(experiment, experiment.agents[index])
+            return self._load([experiment.agents[index]])[0]
         agents = world.generate(experiment.world, terms.hypotheses, terms.agents, terms.seed)
         return next(itertools.islice(agents, index, None))
 
@@ -79,23 +89,31 @@ class Study:
         experiment, plan = self.experiment, self.plan
         graph = {key: value for key, value in vars(experiment.graph).items() if value is not None}
         if not isinstance(graph["kind"], str):
-            graph["kind"] = "given in Python"
-        named = [experiment.graph.path, *(spec.observations for spec in experiment.agents)]
-        files = [experiment.resolve(path) for path in named if isinstance(path, str | PathLike)]
+            graph["kind"] = _GIVEN
+        specs = [spec for spec in (experiment.table, *experiment.agents) if spec]
+        named = [value for spec in specs for value in (spec.evidence, spec.observations)]
+        files = [
+            file
+            for value in (experiment.graph.path, *named)
+            for file in named_files(experiment, value)
+        ]
         inputs = {}
-        for path in [experiment.path, *files]:
+        for path in dict.fromkeys([experiment.path, *files]):
             if path is not None and path.is_file():
                 with path.open("rb") as file:
                     inputs[str(path.resolve())] = hashlib.file_digest(file, "sha256").hexdigest()
         hypotheses = plan.terms.hypotheses
+        tabled = any(is_table_backed(experiment, spec) for spec in experiment.agents)
         return {
             "format": 1,
             "command": command,
             "experiment": str(experiment.path.resolve()) if experiment.path else None,
             **asdict(experiment.settings),
             "hypotheses": hypotheses,
-            "batch": plan.terms.batch,
+            "batch": experiment.settings.batch if tabled else plan.terms.batch,
             "graph": graph,
+            "table": experiment.table and _public(experiment, experiment.table),
+            "notes": self.tables.notes if self.tables else [],
             "world": experiment.world and asdict(experiment.world) | {"agents": len(plan.names)},
             **describe_truth(experiment, hypotheses),
             "inputs": inputs,
@@ -109,6 +127,20 @@ class Study:
             },
         }
 
+    def _load(self, specs: list[AgentSpec]) -> list[AgentData]:
+        experiment = self.experiment
+        tabled = [spec for spec in specs if is_table_backed(experiment, spec)]
+        loaded = {}
+        if tabled:
+            tables = self.tables or _open_tables(experiment, self.live)
+            loaded = dict(zip([spec.name for spec in tabled], tables.load(tabled), strict=True))
+        elif experiment.table and len(specs) == len(experiment.agents) > 1:
+            raise InputError(
+                f"{experiment.origin} gives its agents counts of symbols, so the options for "
+                "tables do not apply. Leave them out."
+            )
+        return [loaded.get(spec.name) or load_listed(experiment, spec) for spec in specs]
+
     def _require_room(self, cells: int) -> None:
         terms = self.plan.terms
         # Measured: a few copies of the evidence, and a random stream for each agent and trial.
@@ -116,8 +148,12 @@ class Study:
         require_memory(needed, "The evidence of this many agents, trials, hypotheses and symbols")
 
 
-def open_study(experiment: Experiment) -> Study:
+def open_study(experiment: Experiment, live: bool = False) -> Study:
     """Read the experiment's public side, and refuse a plan that cannot work."""
+    tables = None
+    if experiment.table and not (experiment.agents and experiment.settings.hypotheses):
+        tables = _open_tables(experiment, live)
+        experiment = tables.completed()
     settings = experiment.settings
     hypotheses = settings.hypotheses
     if experiment.world is not None:
@@ -142,4 +178,20 @@ def open_study(experiment: Experiment) -> Study:
     require_memory(
         100 * graph.density(len(names)), f"One round of this graph on {len(names):,} agents"
     )
-    return Study(experiment, plan)
+    return Study(experiment, plan, tables, live)
+
+
+def _open_tables(experiment: Experiment, live: bool) -> "TableAgents":
+    from beliefmesh.table_agents import TableAgents  # loads pandas
+
+    return TableAgents(experiment, live)
+
+
+def _public(experiment: Experiment, table: TableSpec) -> dict[str, Any]:
+    """The settings for tables as JSON, with a mere mention of data or code given in Python."""
+    public = {key: value for key, value in vars(table).items() if value is not None}
+    for key in public.keys() & {"evidence", "observations"}:
+        public[key] = [str(file) for file in named_files(experiment, public[key])] or _GIVEN
+    if not isinstance(public.get("label", ""), str | int):
+        public["label"] = _GIVEN
+    return dict(msgspec.to_builtins(public, enc_hook=lambda _: _GIVEN))

@@ -10,7 +10,7 @@ from coordinator.plan import Plan
 from protocol import pushsum
 from protocol.arrays import Floats, Ints
 from protocol.errors import listing
-from protocol.messages import Findings, Rule
+from protocol.messages import Findings, Rule, Sensors
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class Conclusion:
     judgement: verdicts.Judgement
     check: Check
     answer: str
+    sensors: list[Sensors | None]
+    """By member: how one that reads a table scored its columns."""
 
 
 def conclude(plan: Plan, members: Ints, states: Floats, findings: list[Findings]) -> Conclusion:
@@ -55,6 +57,7 @@ def conclude(plan: Plan, members: Ints, states: Floats, findings: list[Findings]
         judgement=judgement,
         check=checked,
         answer=_sentence(plan, judgement),
+        sensors=[found.sensors for found in findings],
     )
 
 

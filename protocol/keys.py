@@ -61,7 +61,7 @@ def expect_server(socket: Socket, own: KeyPair, server: str) -> None:
 
 def sender_key(frame: zmq.Frame) -> str:
     """The public key that a frame's connection proved it holds."""
-    return str(frame.get("User-Id"))  # type: ignore[arg-type]
+    return str(frame.get("User-Id"))
 
 
 class Gate:

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, TypeAlias
 from msgspec import Meta, Struct
 
 from protocol import limits
-from protocol.arrays import Floats, Ints
+from protocol.arrays import Array, Floats, Ints
 from protocol.errors import WireError
 
 VERSION = 1
@@ -43,6 +43,18 @@ class Terms(Struct, frozen=True):
         return 1 + len(self.hypotheses) * self.trials
 
 
+class Sensors(Struct, eq=False):
+    """How an agent scored its columns of a table. All but `notes` are by column."""
+
+    columns: list[Name]
+    models: list[Name]
+    rho_from: list[Literal["evidence", "observations", "assumed"]]
+    rho: Floats
+    readings: Floats
+    effective: Floats
+    notes: list[Text]  # what it left out of its own files, and why
+
+
 class Findings(Struct, eq=False):
     """What an agent derives from its private data for the check against theory.
 
@@ -57,12 +69,13 @@ class Findings(Struct, eq=False):
     band_mean: Floats | None = None
     band_variance: Floats | None = None
     band_deviation: Floats | None = None
+    sensors: Sensors | None = None
 
     def require_sizes(self, terms: Terms) -> None:
         """Raise WireError unless every array has the size that the terms give it."""
         hypotheses = len(terms.hypotheses)
         banded = hypotheses * min(terms.trials, limits.BAND_TRIALS)
-        sizes = [(self.limit_error, hypotheses)]
+        sizes: list[tuple[Array | None, int]] = [(self.limit_error, hypotheses)]
         sizes += [
             (a, terms.width - 1) for a in (self.score, self.tested, self.limit, self.unbounded)
         ]

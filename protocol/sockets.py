@@ -44,7 +44,7 @@ def bind(socket: Socket, endpoint: str) -> str:
         socket.bind(endpoint)
     except zmq.ZMQError as error:
         raise InputError(
-            f"Cannot listen on {endpoint.removeprefix('tcp://')}: {zmq.strerror(error.errno)}. "
+            f"Cannot listen on {endpoint.removeprefix('tcp://')}: {zmq.strerror(error.errno or 0)}. "
             "Choose a free port, and an address of this machine."
         ) from None
     return socket.getsockopt_string(zmq.LAST_ENDPOINT)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 Commands: TypeAlias = "argparse._SubParsersAction[Any]"
 
-_TITLES = {"": "the run", "graph": "the graph", "world": "a generated world"}
+_TITLES = {"table": "tables", "": "the run", "graph": "the graph", "world": "a generated world"}
 
 
 class Exit(IntEnum):
@@ -49,9 +49,7 @@ def add_experiment(parser: argparse.ArgumentParser) -> None:
     )
     groups = {section: parser.add_argument_group(title) for section, title in _TITLES.items()}
     for name, option in OPTIONS.items():
-        groups[option.section].add_argument(
-            flag(name), type=option.parse, metavar=option.metavar, help=option.help
-        )
+        groups[option.section].add_argument(flag(name), **option.declaration())
 
 
 def add_output(parser: argparse.ArgumentParser) -> None:

@@ -24,7 +24,7 @@ class Chaos:
     def victims(self, machine: CoordinatorMachine) -> Iterator[int]:
         """Whom to kill now: at most one agent an epoch, so that each recovery can be seen."""
         course, epoch = machine.course, machine.memory.epoch
-        if self._due and course and epoch > self._last_epoch:
-            if course.next_round > self._due[0][0] * course.rounds:
-                self._last_epoch = epoch
-                yield self._due.pop(0)[1]
+        ready = self._due and epoch > self._last_epoch
+        if ready and course and course.next_round > self._due[0][0] * course.rounds:
+            self._last_epoch = epoch
+            yield self._due.pop(0)[1]

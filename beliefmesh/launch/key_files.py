@@ -28,7 +28,7 @@ class PublicKey(Struct, frozen=True, tag="public"):
 
 
 _Key = TypeVar("_Key", AgentKey, CoordinatorKey, PublicKey)
-_KINDS = {
+_KINDS: dict[type, str] = {
     AgentKey: "an agent's secret key",
     CoordinatorKey: "the coordinator's secret key",
     PublicKey: "a public key",

@@ -1,4 +1,4 @@
-"""`run`: the coordinator in this process, and agents that it starts itself, here or through Dask."""
+"""`run`: the coordinator in this process, and agents that it starts, here or through Dask."""
 
 import contextlib
 import os

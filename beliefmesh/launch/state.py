@@ -34,7 +34,7 @@ class Recipe(Struct):
     directory: str
     experiment: str | None
     options: dict[str, Any]
-    launch: dict[str, str]
+    launch: dict[str, Any]
     complete: bool
     """False if something was given as a Python object, and must be given again."""
 

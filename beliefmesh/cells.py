@@ -1,0 +1,93 @@
+"""What the text in one cell means: nothing, a number, a time or a symbol."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+
+BLANKS = ["", "-", "--", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>"]
+"""The usual spellings of "no reading". `is_blank` knows them in any letter case."""
+
+_BLANKS = {blank.casefold() for blank in BLANKS} | {"–", "—", ".", "nat"}
+_SPREADSHEET_ERROR = re.compile(r"#(div/0!|value!|ref!|name\?|num!|null!)")
+_PLAIN = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?)", re.ASCII | re.IGNORECASE)
+_GROUPED = {
+    ".": re.compile(r"[+-]?[1-9]\d{0,2}([, ']\d{3})+(\.\d*)?"),
+    ",": re.compile(r"[+-]?[1-9]\d{0,2}([. ']\d{3})+(,\d*)?"),
+}
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_TIME = re.compile(
+    r"([a-z]{3,9},? )?("  # a weekday
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?(?![\d.])|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)(?![\d.])"
+    rf"|\d\d?[-. ]*{_MONTH}[-, ]*\d\d|{_MONTH}[- ]\d\d?\b"
+    r"|\d{4}-\d\d$|\d{8}[t_ -]\d{4}|\d+:\d\d|\d\d\.\d\d\.\d\d$|\d+ days? \d)",
+    re.IGNORECASE,
+)
+_SWITCH = dict.fromkeys(["true", "on", "yes"], "1") | dict.fromkeys(["false", "off", "no"], "0")
+
+
+def tidy(cell: object) -> str:
+    """A cell as text, as it is shown: trimmed, with accents composed."""
+    if isinstance(cell, float) and cell.is_integer():
+        cell = int(cell)
+    return unicodedata.normalize("NFC", str(cell)).strip()
+
+
+def fold(text: str) -> str:
+    """The form in which names are compared: letter case, width and spacing make no difference."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def is_blank(text: str) -> bool:
+    """Whether a cell holds no reading."""
+    folded = fold(text)
+    return folded in _BLANKS or bool(_SPREADSHEET_ERROR.fullmatch(folded))
+
+
+def is_time(text: str) -> bool:
+    """Whether a cell begins like a date or a time of day."""
+    return bool(_TIME.match(text))
+
+
+def number(text: str, decimal: str | None) -> float | None:
+    """The number in a cell. With the decimal mark unknown, one that needs a comma is none."""
+    if _PLAIN.fullmatch(text) and (decimal != "," or "." not in text):
+        return float(text)
+    text = fold(text).replace("−", "-").replace("’", "'")
+    if decimal is None and "," in text and "." not in text:
+        return None
+    mark = decimal or "."
+    if grouped := _GROUPED[mark].fullmatch(text):
+        text = text.replace(grouped[1][0], "")
+    elif mark == "," and "." in text:
+        return None
+    text = text.replace(mark, ".")
+    return float(text) if _PLAIN.fullmatch(text) else None
+
+
+def is_number(text: str) -> bool:
+    """Whether a cell is a number under either decimal mark."""
+    return number(text, ".") is not None or number(text, ",") is not None
+
+
+def decimal_mark(texts: Iterable[str]) -> str | None:
+    """The mark under which more of the cells are numbers, or None if they do not tell."""
+    lead = sum((number(text, ".") is None) - (number(text, ",") is None) for text in texts)
+    return None if lead == 0 else "," if lead > 0 else "."
+
+
+def symbol(text: str, decimal: str | None) -> str | None:
+    """The symbol in a cell, the same however it is spelled: `ON`, `true` and `1.0` are one."""
+    if is_blank(text):
+        return None
+    value = number(text, decimal)
+    if value is not None and math.isfinite(value):
+        return f"{value + 0.0:.15g}"
+    folded = fold(text).removesuffix(".")
+    return _SWITCH.get(folded, folded)
+
+
+def natural(name: str) -> list[tuple[int, str]]:
+    """A sort key that puts `fault 2` before `fault 10`."""
+    parts = re.split(r"([0-9]+)", name)
+    return [(len(part.lstrip("0")) if place % 2 else 0, part) for place, part in enumerate(parts)]

@@ -1,0 +1,80 @@
+"""Chooses each column's model, and fits it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from agent.continuous import Bins, Gaussian, Symbols
+from agent.episodes import Episodes
+from agent.episodic import EpisodicCategorical, EpisodicGaussian, Squashed
+from agent.model import Model
+from agent.sensor import Conjugate, Sensor, Surrogate
+from beliefmesh.experiment import Experiment, require_known
+from beliefmesh.options import MODELS
+from beliefmesh.recordings import Labelled
+from protocol.arrays import Floats
+
+_CONJUGATE: dict[str, Callable[[Floats], Model]] = {
+    "gaussian": Gaussian,
+    "bins": Bins,
+    "categorical": Symbols,
+}
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The models that the user asks for: one of `MODELS`, or their own."""
+
+    default: Any
+    by_column: dict[str, Any]
+
+    def of(self, column: str) -> Any:
+        """The choice for a column."""
+        return self.by_column.get(column, self.default)
+
+
+def read_choices(experiment: Experiment, given: Any, evidence: Labelled) -> Choices:
+    """Read `model`: one choice, a mapping by column, or a list of MODEL and COLUMN=MODEL."""
+    pairs = list(given.items()) if isinstance(given, Mapping) else []
+    if not isinstance(given, Mapping):
+        for item in given if isinstance(given, list | tuple) else [given or "auto"]:
+            pairs.append(item.rpartition("=")[::2] if isinstance(item, str) else ("", item))
+    chosen = {
+        evidence.find(column) if column else "": _choice(experiment, choice)
+        for column, choice in pairs
+    }
+    return Choices(chosen.pop("", "auto"), chosen)
+
+
+def fit(episodes: Episodes, text: bool, choice: Any, independent: bool, surrogate: bool) -> Sensor:
+    """Fit a column's evidence, which has at least one reading."""
+    episodes = episodes.without_blanks()
+    values = episodes.values
+    least, most = values.min(), values.max()
+    two_valued = not np.any((values > least) & (values < most))
+    if surrogate:
+        kind = "categorical" if text or two_valued else "bins"
+        return Surrogate(kind, _CONJUGATE[kind](values), episodes, independent=True)
+    if not isinstance(choice, str) and not text:
+        return Conjugate(choice.name, choice, episodes, independent)
+    # A model for numbers cannot take text, or a constant, which has no scale.
+    if (text and choice != "categorical") or (least == most and choice in ("gaussian", "bins")):
+        choice = "auto"
+    if choice == "auto" and not independent:
+        if text or two_valued:
+            return EpisodicCategorical("episodic-categorical", Symbols(values), episodes, False)
+        return EpisodicGaussian("episodic-gaussian", Squashed(values), episodes, False)
+    if choice == "auto":
+        choice = "categorical" if text or two_valued else "gaussian"
+    return Conjugate(choice, _CONJUGATE[choice](values), episodes, independent)
+
+
+def _choice(experiment: Experiment, given: Any) -> Any:
+    if isinstance(given, str) and ":" not in given:
+        require_known([given], [*MODELS, "path.py:Class"], "model", "--model")
+        return given
+    from beliefmesh.own_model import load_model
+
+    return load_model(experiment, given)

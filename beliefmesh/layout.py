@@ -1,0 +1,222 @@
+"""Works out from the first lines of a text table how its cells are laid out."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from beliefmesh import cells
+from protocol.errors import InputError
+
+HEAD_LINES = 200
+SPACES = " "
+"""The separator that stands for any run of spaces and tabs."""
+
+_SEPARATORS = "\t", ";", "|", ",", SPACES
+# Not a comment: a first cell such as #N/A, #DIV/0! or #7.
+_COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?]|\d)|%(\s|%|$)|```|\"?sep=.\"?\s*$)")
+_OPEN = re.compile(r'(^|[,;\t|])"[^"]*$')
+_MOST_SAMPLED_CELLS = 4000
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How to read the lines of data."""
+
+    separator: str
+    decimal: str | None
+    """None if no number shows it."""
+    names: list[str]
+    """As the header gives them; c1, c2, ... without one."""
+    named: bool
+    texts: list[int]
+    """The columns that do not look like numbers."""
+    skip: int
+    """The lines above the data."""
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the caller knows about a table."""
+
+    names: Collection[str] = ()
+    """Names that mark a line as the header."""
+    texts: Collection[str] | None = ()
+    """The columns to keep as text, whatever they look like; None for all."""
+    decimal: str | None = None
+    sheet: str | None = None
+
+
+def positional_names(count: int) -> list[str]:
+    """The names of columns that have no header."""
+    return [f"c{place + 1}" for place in range(count)]
+
+
+def find_layout(
+    lines: Sequence[str], origin: str, hints: Hints, separator: str | None = None
+) -> Layout:
+    """The layout of a table that begins with these complete lines. A header alone will do."""
+    filled = {place: line for place, line in _records(lines) if line.strip(' \t\r\n,;"')}
+    body = {place: line for place, line in filled.items() if not _COMMENT.match(line)}
+    comments = {place: line for place, line in filled.items() if place not in body}
+    body = body or {place: comments.pop(place).lstrip("#% ") for place in list(comments)[-1:]}
+    if not body:
+        raise InputError(f"{origin} is empty. Export it again.")
+    sample = _sample(body)
+    separator = separator or _separator(list(sample.values()))
+    rows = {place: _split(line, separator) for place, line in sample.items()}
+    width = _usual_width(list(rows.values()))
+    typed = _typed_columns(list(rows.values()), width)
+
+    header = _header_line(rows, typed, width, hints)
+    first = next(place for place, row in rows.items() if 2 * len(row) > width or width == 1)
+    names: list[str] | None = None
+    if header is None:
+        skip = next((place for place, row in rows.items() if _fits(row, typed, width)), first)
+        skip = min(skip, next((at for at, row in rows.items() if len(row) == width), skip))
+        above = [line for place, line in comments.items() if place < skip]
+        names = _commented_header(above[-1], separator, width) if above else None
+    else:
+        names, skip = rows[header], header + 1
+        below = next((place for place in rows if place > header), None)
+        if below is not None and _is_units(rows[below], typed):
+            skip = below + 1
+    data = [row for place, row in rows.items() if place >= skip]
+    if names is not None and data:
+        names = _aligned(names, data, separator, origin)
+    named, names = names is not None, names or positional_names(width)
+    texts = [place for place in range(len(names)) if data and typed.get(place) != "number"]
+    marked = {cell for row in data for cell in row if "," in cell or "." in cell}
+    decimal = hints.decimal or cells.decimal_mark(marked)
+    return Layout(separator, decimal, names, named, texts, skip)
+
+
+def _records(lines: Sequence[str]) -> Iterator[tuple[int, str]]:
+    """The lines by their place, with one that breaks inside quotes joined to its end."""
+    begun = ""
+    for place, line in enumerate(lines):
+        text = begun + line
+        closes = any(later.count('"') % 2 for later in lines[place + 1 : place + 4])
+        begun = text.rstrip() + " " if closes and text.count('"') % 2 and _OPEN.search(text) else ""
+        if not begun:
+            yield place, text
+
+
+def _sample(body: dict[int, str]) -> dict[int, str]:
+    """Fewer lines of a wide table."""
+    length = len(next(reversed(body.values())))
+    return dict(list(body.items())[: max(40, 8 * _MOST_SAMPLED_CELLS // length)])
+
+
+def _split(line: str, separator: str) -> list[str]:
+    line = line.replace("\t", " ").strip() if separator == SPACES else line.rstrip("\r\n")
+    try:
+        row = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    except csv.Error:  # a cell too long for the csv module, so not the right separator
+        row = [line]
+    return [cells.tidy(cell) for cell in row]
+
+
+def _usual_width(rows: list[list[str]]) -> int:
+    widths = Counter(len(row) for row in rows[len(rows) // 3 :])
+    return max(widths, key=lambda width: (widths[width], width))
+
+
+def _separator(lines: list[str]) -> str:
+    """The first separator that cuts most lines alike; spaces only where they do it best."""
+    splits = {mark: [_split(line, mark) for line in lines] for mark in _SEPARATORS}
+    cut = {mark: sum(len(row) > 1 for row in rows) for mark, rows in splits.items()}
+    for mark, rows in splits.items():
+        # Commas inside the numbers of a space-separated table leave its header in one piece.
+        rival = mark == "," and len(rows[0]) == 1 and len({*map(len, splits[SPACES])}) == 1
+        if _usual_width(rows) > 1 and not (rival and cut[SPACES] == len(lines)):
+            single = mark == SPACES and len(lines) > 1 and len(rows[0]) == 1
+            return "\t" if single and not any(map(cells.is_number, rows[-1])) else mark
+    return "\t"  # one column
+
+
+def _kind(cell: str) -> str:
+    if cells.is_blank(cell):
+        return "blank"
+    return "number" if cells.is_number(cell) else "time" if cells.is_time(cell) else "text"
+
+
+def _typed_columns(rows: list[list[str]], width: int) -> dict[int, str]:
+    """The columns that hold numbers or times, going by the later rows."""
+    typed = {}
+    later = rows[len(rows) // 2 :]
+    for place in range(width):
+        kinds = Counter(_kind(row[place]) for row in later if place < len(row))
+        kind = max(["number", "time", "text"], key=lambda kind: kinds[kind])
+        if kinds[kind] and kind != "text":
+            typed[place] = kind
+    return typed
+
+
+def _votes(row: list[str], typed: dict[int, str]) -> tuple[int, int]:
+    """How many of a row's cells in typed columns are values, and how many are words."""
+    kinds = [_kind(row[place]) for place in typed if place < len(row)]
+    return kinds.count("number") + kinds.count("time"), kinds.count("text")
+
+
+def _fits(row: list[str], typed: dict[int, str], width: int) -> bool:
+    """Whether a row is surely data."""
+    values, words = _votes(row, typed)
+    return len(row) >= width and values > words and 2 * values > len(typed)
+
+
+def _header_line(
+    rows: dict[int, list[str]], typed: dict[int, str], width: int, hints: Hints
+) -> int | None:
+    """The header among the titles, details and units above the data."""
+    wanted = {cells.fold(name) for name in hints.names if not cells.is_number(name)}
+    counting = [str(place) for place in range(width)]
+    ranks: dict[int, tuple[int, ...]] = {}
+    for place, row in rows.items():
+        names = {cells.fold(cell) for cell in row if cell}
+        values, words = _votes(row, typed)
+        wide = len(row) >= width - 1 and 2 * len(names) >= min(width, len(typed))
+        # Data frames that have no names write 0, 1, 2, ... as their header.
+        numbered = hints.texts is not None and width > 2 and row in (counting, ["", *counting[:-1]])
+        if names & wanted or (wide and words > values) or (numbered and not ranks):
+            ranks[place] = len(names & wanted), len(row) >= width, len(names), -place
+        elif _fits(row, typed, width):
+            break
+    if ranks:
+        return max(ranks, key=lambda place: ranks[place])
+    if typed or hints.texts is None:
+        return None
+    # Among symbols alone, a header is a line whose cells never come again.
+    (place, top), *rest = [(at, row) for at, row in rows.items() if len(row) >= width]
+    recurs = any(cell == name for _, row in rest for cell, name in zip(row, top, strict=False))
+    return None if recurs else place
+
+
+def _is_units(row: list[str], typed: dict[int, str]) -> bool:
+    values, words = _votes(row, typed)
+    return words > 0 and values == 0 and not any(re.search(r"\d[.,]\d|\d\d", cell) for cell in row)
+
+
+def _commented_header(line: str, separator: str, width: int) -> list[str] | None:
+    text = line.lstrip().lstrip("#%")
+    for names in (_split(text, separator), _split(text, SPACES)):
+        prose = any(name.endswith(":") for name in names) or line.startswith(("```", "sep="))
+        if width in (len(names), len(names) + (separator != SPACES)) and not prose:
+            return names if len(names) == width or separator in text else None
+    return None
+
+
+def _aligned(names: list[str], data: list[list[str]], separator: str, origin: str) -> list[str]:
+    """The header, with a blank name for row names, and without one for a trailing separator."""
+    width = _usual_width(data)
+    if len(names) >= width or not any(any(row[len(names) :]) for row in data):
+        return names
+    firsts = [row[0] for row in data]
+    row_names = len(set(firsts)) == len(firsts) or cells.is_time(firsts[0])
+    if len(names) == width - 1 and row_names:
+        return ["", *names]
+    remedy = "Put numbers with a decimal comma in quotes" if separator == "," else "Name them all"
+    raise InputError(
+        f"{origin}: the header has {len(names)} names, but the rows have {width} cells. {remedy}."
+    )

@@ -1,0 +1,272 @@
+"""Several tables as one: their columns matched up, and their rows cut into labelled episodes."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from agent.episodes import Episodes, places_within
+from beliefmesh import cells
+from beliefmesh.experiment import Experiment, TableSpec, require_known, require_name
+from beliefmesh.layout import Hints, positional_names
+from beliefmesh.readings import column_readings, conform, without_last_blanks
+from beliefmesh.table_sources import file_label, recordings
+from beliefmesh.tables import Table, as_table, read_table
+from protocol import limits
+from protocol.arrays import Floats, Ints
+from protocol.errors import InputError, listing
+
+_SAMPLED_TABLES = 25
+
+
+@dataclass(frozen=True)
+class Recordings:
+    """Tables whose columns have been given the same names."""
+
+    tables: list[Table]
+    notes: list[str]
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The columns that any of the tables has."""
+        return list(dict.fromkeys(name for table in self.tables for name in table.names))
+
+    @property
+    def origin(self) -> str:
+        """How messages name them."""
+        return listing([table.origin for table in self.tables], 2)
+
+    def find(self, wanted: str | int) -> str:
+        """The column that the user means by a name, or by a place counted from 1."""
+        spelled = {cells.fold(name): name for name in self.names}
+        spelled = {str(place + 1): name for place, name in enumerate(self.names)} | spelled
+        if cells.fold(str(wanted)) not in spelled:
+            require_known([str(wanted)], self.names, "column", self.origin)
+        return spelled[cells.fold(str(wanted))]
+
+    def kind(self, name: str) -> str:
+        """What a column holds in most of the tables."""
+        kinds: Counter[str] = Counter()
+        for table in self.tables:
+            if name in table.frame and kinds.total() < _SAMPLED_TABLES:
+                kinds.update({table.kind(name)} - {"blank"})
+        return max(kinds, key=lambda kind: (kinds[kind], kind == "number"), default="blank")
+
+    def symbols(self, name: str) -> list[str]:
+        """A column's distinct symbols."""
+        found = {
+            cells.symbol(text, table.decimal)
+            for table in self.tables
+            if name in table.frame
+            for text in table.texts(name)[1]
+        }
+        return sorted(symbol for symbol in found if symbol is not None)
+
+    def readings(self, name: str, symbols: list[str] | None) -> Floats:
+        """A column's readings, in the order of the rows."""
+        parts = [column_readings(table, name, symbols) for table in self.tables]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+@dataclass(frozen=True)
+class Labelled(Recordings):
+    """Recordings in which each run of one label is an episode."""
+
+    states: list[str]
+    starts: Ints
+    """The first row of each run, in the order of the rows."""
+    lengths: Ints
+    labels: Ints
+    """Each run's place in `states`, or -1 if it has no label."""
+    roles: dict[str, str]
+    """The columns that give labels and episodes."""
+
+    def under(self, hypotheses: list[str], renamed: Mapping[str, str]) -> "Labelled":
+        """The same, with `hypotheses` as its states."""
+        names = [renamed.get(state, state) for state in self.states]
+        require_known(names, hypotheses, "hypothesis", f"{self.origin}, labels")
+        places = np.array([*map(hypotheses.index, names), -1])
+        return replace(self, states=hypotheses, labels=places[self.labels])
+
+    def episodes(self, readings: Floats) -> Episodes:
+        """Order a column's readings by state."""
+        runs, rows = self._order
+        return Episodes(readings[rows], self.lengths[runs], self.labels[runs], len(self.states))
+
+    @cached_property
+    def _order(self) -> tuple[Ints, Ints | slice]:
+        runs = self.labels.argsort(kind="stable")[(self.labels < 0).sum() :]
+        if np.array_equal(runs, np.arange(len(self.labels))):
+            return runs, slice(None)
+        lengths = self.lengths[runs]
+        return runs, self.starts[runs].repeat(lengths) + places_within(lengths)
+
+
+def read_observations(experiment: Experiment, spec: TableSpec, like: Labelled) -> Recordings:
+    """Read the one recording that is to be judged."""
+    sources = recordings(experiment, spec.observations)
+    if len(sources) > 1:
+        raise InputError(f"The observations are {len(sources)} recordings. Give one at a time.")
+    return _read(spec, sources, "observations", like)
+
+
+def _read(spec: TableSpec, sources: list[Any], role: str, like: Labelled | None) -> Recordings:
+    keys = [str(key) for key in (spec.label, spec.episode) if isinstance(key, str | int)]
+    keys += [f"c{key}" for key in keys if key.isdigit()]
+    names = [*keys, *(spec.columns or []), *(like.names if like else [])]
+    hints = Hints(names, keys, spec.decimal, spec.sheet)
+    tables = [
+        read_table(source, hints)
+        if isinstance(source, Path)
+        else as_table(source, f"the {role}" + f", recording {place + 1}" * (len(sources) > 1))
+        for place, source in enumerate(sources)
+    ]
+    tables, notes = _upright(tables, like)
+    if like and spec.skip_rows:
+        tables = [replace(table, frame=table.frame.iloc[spec.skip_rows :]) for table in tables]
+    for table in tables:
+        if len(table) == 0:
+            remedy = "Lower --skip-rows" if like and spec.skip_rows else "Export it again"
+            raise InputError(f"{table.origin} has no rows of readings. {remedy}.")
+    if like:
+        return Recordings([conform(table, like.names, list(like.roles)) for table in tables], notes)
+    first = next((table for table in tables if table.named), tables[0])
+    header = without_last_blanks(first).names
+    tables = [conform(table, header) for table in tables]
+    return Recordings([_without_unnamed_blanks(table, header) for table in tables], notes)
+
+
+def _without_unnamed_blanks(table: Table, header: list[str]) -> Table:
+    return table if table.names[-1] in header else without_last_blanks(table)
+
+
+def _upright(tables: list[Table], like: Labelled | None) -> tuple[list[Table], list[str]]:
+    """Turn headerless files that hold a row for each sensor, if only that makes the shapes fit."""
+    bare = [table for table in tables if not table.named and table.unit == "line"]
+    widths = {len(table.names) for table in tables}
+    if like:
+        widths = {len(like.names), len(like.names) - len(like.roles)}
+    fitting = [
+        width for width in widths if all(width in (len(table.names), len(table)) for table in bare)
+    ]
+    if len(fitting) != 1:
+        return tables, []
+    accepted = widths if like else set(fitting)
+    turned = {
+        id(table): f"{table.origin} has a row for each sensor, so it is read sideways."
+        for table in bare
+        if not {len(table.names), len(without_last_blanks(table).names)} & accepted
+    }
+    upright = [_transposed(table) if id(table) in turned else table for table in tables]
+    return upright, list(turned.values())
+
+
+def _transposed(table: Table) -> Table:
+    frame = table.frame.T.set_axis(positional_names(len(table)), axis=1).infer_objects()
+    return replace(table, frame=frame.set_axis(pd.RangeIndex(1, len(frame) + 1)), unit="column")
+
+
+def read_labelled(
+    experiment: Experiment, spec: TableSpec, value: Any, like: Labelled | None = None
+) -> Labelled:
+    """Read evidence, or test data whose columns are to be `like` those of the evidence."""
+    role = "test" if like else "evidence"
+    by_state = isinstance(value, Mapping) and spec.label is None
+    groups = value if by_state else {None: value}
+    pairs = [(key, part) for key, item in groups.items() for part in recordings(experiment, item)]
+    if not pairs:
+        raise InputError(f"The {role} is empty. Give readings for at least one state.")
+    sources = [source for _, source in pairs]
+    read = _read(spec, sources, role, like)
+
+    roles = {} if spec.episode is None else {read.find(spec.episode): "names the episodes"}
+    episode = next(iter(roles), None)
+    labels: list[tuple[Ints, list[str]]]
+    if isinstance(spec.label, str | int):
+        name = read.find(spec.label)
+        roles[name] = "is the label"
+        labels = [_column_texts(table, name) for table in read.tables]
+    elif spec.label is not None:
+        labels = _given_labels(spec.label, read.tables)
+    else:
+        names = [key if by_state else _path_label(spec, source, read) for key, source in pairs]
+        labels = _given_labels(names, read.tables)
+    return _cut(read, labels, episode, roles, experiment.settings.hypotheses)
+
+
+def _column_texts(table: Table, name: str) -> tuple[Ints, list[str]]:
+    require_known([name], table.names, "column", table.origin)
+    return table.texts(name)
+
+
+def _path_label(spec: TableSpec, source: Any, read: Recordings) -> str:
+    if spec.label_from is None or not isinstance(source, Path):
+        raise InputError(
+            f"Nothing says which state each row of {read.origin} shows. Give --label with one of "
+            f"its columns ({listing(read.names)}), or for files --label-from file or folder."
+        )
+    return file_label(source) if spec.label_from == "file" else source.absolute().parent.name
+
+
+def _given_labels(given: Any, tables: list[Table]) -> list[tuple[Ints, list[str]]]:
+    """Labels from a list that has one for each row, or one for each recording."""
+    column = as_table(given, "label")
+    codes, texts = column.texts(column.names[-1])
+    sizes = np.array([len(table) for table in tables])
+    if len(codes) == len(tables):
+        return [(np.zeros(size, int), [texts[at]]) for at, size in zip(codes, sizes, strict=True)]
+    if len(codes) != sizes.sum():
+        raise InputError(
+            f"There are {len(codes):,} labels for {sizes.sum():,} rows in {len(tables):,} "
+            "recordings. Give one for each row, or one for each recording."
+        )
+    return [(part, texts) for part in np.split(codes, sizes.cumsum()[:-1])]
+
+
+def _cut(
+    read: Recordings,
+    labels: list[tuple[Ints, list[str]]],
+    episode: str | None,
+    roles: dict[str, str],
+    listed: list[str],
+) -> Labelled:
+    firsts, names, rows = [], [], 0
+    for table, (codes, texts) in zip(read.tables, labels, strict=True):
+        changes = np.diff(codes, prepend=-1) != 0
+        if episode is not None:
+            changes |= np.diff(_column_texts(table, episode)[0], prepend=-1) != 0
+        firsts.append(rows + np.flatnonzero(changes))
+        names.append(np.array(texts, object)[codes[changes]])
+        rows += len(table)
+    starts = np.concatenate(firsts)
+    lengths = np.diff(starts, append=rows)
+    codes, found = pd.factorize(np.concatenate(names))
+    states = sorted(set(found) - {""}, key=cells.natural)
+    _check_states(states, listed, read.origin)
+    places = np.array([states.index(name) if name else -1 for name in found])[codes]
+    notes = list(read.notes)
+    if unlabelled := lengths[places < 0].sum():
+        notes.append(f"{read.origin}: rows without a label are left out ({unlabelled:,}).")
+    return Labelled(read.tables, notes, states, starts, lengths, places, roles)
+
+
+def _check_states(states: list[str], listed: list[str], origin: str) -> None:
+    if not 1 <= len(states) <= limits.MAX_HYPOTHESES:
+        raise InputError(
+            f"{origin} has {len(states):,} different labels, but needs 1 to "
+            f"{limits.MAX_HYPOTHESES:,}. Give --label the column that names the state."
+        )
+    spelled: dict[str, str] = {}
+    for state in states:
+        require_name(state, f"{origin}: the label")
+        other = spelled.setdefault(cells.fold(state).removesuffix(".0").removesuffix("."), state)
+        if other != state and not {other, state} <= set(listed):
+            raise InputError(
+                f"{origin} has the labels {other!r} and {state!r}. Spell them alike, or, if they "
+                "are two states, list both under `hypotheses` in an experiment file."
+            )

@@ -1,0 +1,24 @@
+"""Reads a file of observed symbols, which are whole numbers."""
+
+from pathlib import Path
+
+import numpy as np
+
+from beliefmesh.layout import Hints
+from beliefmesh.tables import UNNAMED, read_table
+from protocol.arrays import Floats
+from protocol.errors import InputError
+
+
+def read_symbols(path: Path) -> Floats:
+    """The numbers in a file of one column or one row, which may have a header."""
+    table = read_table(path, Hints(texts=None))
+    names = [name for name in table.names if table.kind(name) != "blank"]
+    if len(table) > 1:
+        names = [name for name in names if name != f"{UNNAMED} 1" or len(names) == 1]
+        if len(names) > 1:
+            raise InputError(f"{path} has {len(names)} columns. Give one observation per line.")
+    if not names:
+        raise InputError(f"{path} has no observations. Give one per line.")
+    numbers = np.concatenate([table.numbers(name, "Use whole numbers from 0.") for name in names])
+    return np.extract(~np.isnan(numbers), numbers)
