@@ -13,12 +13,12 @@ def repeat_command(settings: dict[str, Any]) -> str | None:
     """None if part of the experiment was given as Python objects, which no command can name."""
     experiment, graph, world = settings["experiment"], settings["graph"], settings["world"]
     numbered = [f"h{index}" for index in range(len(settings["hypotheses"]))]
-    if graph["kind"] == "given in Python":
+    if graph["kind"] == "given in Python" or settings["table"]:
         return None
     if not experiment and (not world or settings["hypotheses"] != numbered):
         return None
 
-    sections = {"": settings, "graph": graph, "world": world or {}}
+    sections = {"": settings, "graph": graph, "world": world or {}, "table": {}}
     values = {name: sections[option.section].get(name) for name, option in OPTIONS.items()}
     values["graph"] = graph["kind"]
     if graph["kind"] == "file":
