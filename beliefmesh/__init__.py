@@ -15,12 +15,12 @@ if TYPE_CHECKING:
     from beliefmesh.api import run as run
     from beliefmesh.api import simulate as simulate
     from beliefmesh.claims.suite import reproduce as reproduce
-    from beliefmesh.evaluation import Evaluation as Evaluation
-    from beliefmesh.evaluation import evaluate as evaluate
     from beliefmesh.figures.sweep import plot_sweep as plot_sweep
     from beliefmesh.loading import load as load
     from beliefmesh.result import Result as Result
     from beliefmesh.sweeps.runner import sweep as sweep
+    from beliefmesh.tables.evaluation import Evaluation as Evaluation
+    from beliefmesh.tables.evaluation import evaluate as evaluate
     from protocol.errors import InputError as InputError
     from protocol.errors import RunError as RunError
 
@@ -32,8 +32,8 @@ _HOMES = {
     "sweep": "beliefmesh.sweeps.runner",
     "plot_sweep": "beliefmesh.figures.sweep",
     "reproduce": "beliefmesh.claims.suite",
-    "evaluate": "beliefmesh.evaluation",
-    "Evaluation": "beliefmesh.evaluation",
+    "evaluate": "beliefmesh.tables.evaluation",
+    "Evaluation": "beliefmesh.tables.evaluation",
     "Model": "agent.model",
     "Result": "beliefmesh.result",
     "InputError": "protocol.errors",

@@ -10,7 +10,7 @@ import numpy as np
 from agent.categorical import Categorical
 from agent.data import AgentData
 from beliefmesh.experiment import AgentSpec, Experiment, TableSpec, is_given, require_known
-from beliefmesh.table_sources import named_files
+from beliefmesh.tables.sources import named_files
 from beliefmesh.truth import true_distribution
 from protocol import limits
 from protocol.arrays import Array, Floats
@@ -116,7 +116,7 @@ def _observations(experiment: Experiment, value: Any, symbols: int, place: str) 
     if value is None:
         return None
     if isinstance(value, str | PathLike):
-        from beliefmesh.symbol_file import read_symbols
+        from beliefmesh.tables.symbol_file import read_symbols
 
         path = experiment.resolve(value)
         place, value = f"{place}, {path}", read_symbols(path)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beliefmesh.result import Result
-from beliefmesh.sensor_use import sensor_lines
+from beliefmesh.tables.sensor_use import sensor_lines
 from beliefmesh.trial_statistics import CONFIDENCE, RATES, Rate
 from protocol.errors import listing
 

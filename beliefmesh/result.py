@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from beliefmesh.options import StrPath
-from beliefmesh.sensor_use import SensorUse, by_agent, sensor_uses, table_notes
+from beliefmesh.tables.sensor_use import SensorUse, by_agent, sensor_uses, table_notes
 from beliefmesh.trial_statistics import Statistics, measure
 from coordinator.check import Check
 from coordinator.conclusion import Conclusion, as_reported

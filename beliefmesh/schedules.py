@@ -83,7 +83,7 @@ def _keys_for(spec: GraphSpec, takes: list[str], place: str) -> dict[str, Any]:
 
 
 def _from_file(experiment: Experiment, place: str) -> tuple[list[str], graphs.Graph]:
-    from beliefmesh.edge_file import read_contacts
+    from beliefmesh.tables.edge_file import read_contacts
 
     spec = experiment.graph
     _keys_for(spec, _FILE_KEYS, place)

@@ -20,7 +20,7 @@ from beliefmesh.capacity import require_memory
 from beliefmesh.experiment import AgentSpec, Experiment, GraphSpec, TableSpec
 from beliefmesh.listed_agents import is_table_backed, load_listed
 from beliefmesh.schedules import load_schedule
-from beliefmesh.table_sources import named_files
+from beliefmesh.tables.sources import named_files
 from beliefmesh.truth import describe_truth
 from coordinator.graphs import Ring
 from coordinator.plan import Plan
@@ -29,7 +29,7 @@ from protocol.errors import InputError
 from protocol.messages import Terms
 
 if TYPE_CHECKING:
-    from beliefmesh.table_agents import TableAgents
+    from beliefmesh.tables.agents import TableAgents
 
 _GIVEN = "given in Python"
 
@@ -182,7 +182,7 @@ def open_study(experiment: Experiment, live: bool = False) -> Study:
 
 
 def _open_tables(experiment: Experiment, live: bool) -> "TableAgents":
-    from beliefmesh.table_agents import TableAgents  # loads pandas
+    from beliefmesh.tables.agents import TableAgents  # loads pandas
 
     return TableAgents(experiment, live)
 

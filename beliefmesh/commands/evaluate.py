@@ -27,9 +27,9 @@ def add(commands: Commands) -> None:
 
 
 def _evaluate(arguments: argparse.Namespace) -> int:
-    from beliefmesh.evaluation import evaluate
-    from beliefmesh.evaluation_view import show
     from beliefmesh.run_folder import to_json
+    from beliefmesh.tables.evaluation import evaluate
+    from beliefmesh.tables.evaluation_view import show
 
     options = {name: getattr(arguments, name) for name in _SHARED}
     evaluation = evaluate(arguments.evidence, arguments.test, window=arguments.window, **options)

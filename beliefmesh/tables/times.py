@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from beliefmesh import cells
+from beliefmesh.tables import cells
 from protocol.arrays import Floats
 from protocol.errors import InputError
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from agent.episodes import Episodes
-from beliefmesh import cells
 from beliefmesh.experiment import require_name
-from beliefmesh.recordings import Labelled, Recordings
-from beliefmesh.tables import UNNAMED
+from beliefmesh.tables import cells
+from beliefmesh.tables.reader import UNNAMED
+from beliefmesh.tables.recordings import Labelled, Recordings
 from protocol.arrays import Floats, Ints
 from protocol.errors import InputError
 

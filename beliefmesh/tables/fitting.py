@@ -13,7 +13,7 @@ from agent.model import Model
 from agent.sensor import Conjugate, Sensor, Surrogate
 from beliefmesh.experiment import Experiment, require_known
 from beliefmesh.options import MODELS
-from beliefmesh.recordings import Labelled
+from beliefmesh.tables.recordings import Labelled
 from protocol.arrays import Floats
 
 _CONJUGATE: dict[str, Callable[[Floats], Model]] = {
@@ -75,6 +75,6 @@ def _choice(experiment: Experiment, given: Any) -> Any:
     if isinstance(given, str) and ":" not in given:
         require_known([given], [*MODELS, "path.py:Class"], "model", "--model")
         return given
-    from beliefmesh.own_model import load_model
+    from beliefmesh.tables.own_model import load_model
 
     return load_model(experiment, given)

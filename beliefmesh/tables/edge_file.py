@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from beliefmesh import cells, times
 from beliefmesh.experiment import GraphSpec
-from beliefmesh.layout import Hints
-from beliefmesh.readings import without_last_blanks
-from beliefmesh.tables import Table, read_table
+from beliefmesh.tables import cells, times
+from beliefmesh.tables.layout import Hints
+from beliefmesh.tables.reader import Table, read_table
+from beliefmesh.tables.readings import without_last_blanks
 from coordinator.edges import Edges, strong_groups
 from protocol import limits
 from protocol.arrays import Array, Floats, Ints

@@ -10,11 +10,11 @@ import numpy as np
 from agent.data import AgentData
 from agent.panel import Coding, Panel
 from agent.sensor import Sensor
-from beliefmesh import cells
-from beliefmesh.columns import Column, choose_columns, find_copies
 from beliefmesh.experiment import AgentSpec, Experiment, TableSpec, is_given
-from beliefmesh.fitting import Choices, fit, read_choices
-from beliefmesh.recordings import Labelled, Recordings, read_labelled, read_observations
+from beliefmesh.tables import cells
+from beliefmesh.tables.columns import Column, choose_columns, find_copies
+from beliefmesh.tables.fitting import Choices, fit, read_choices
+from beliefmesh.tables.recordings import Labelled, Recordings, read_labelled, read_observations
 from protocol import limits
 from protocol.errors import InputError, listing
 

@@ -11,11 +11,11 @@ from typing import Any, Unpack
 import numpy as np
 
 from agent.episodes import Episodes, places_within, starts_of
-from beliefmesh.columns import Column
 from beliefmesh.experiment import load_experiment, require_known
 from beliefmesh.options import TableOptions
-from beliefmesh.recordings import Labelled, read_labelled
-from beliefmesh.table_agents import Survey, survey
+from beliefmesh.tables.agents import Survey, survey
+from beliefmesh.tables.columns import Column
+from beliefmesh.tables.recordings import Labelled, read_labelled
 from coordinator import verdicts
 from protocol.arrays import Array, Floats, Ints
 from protocol.errors import InputError, listing

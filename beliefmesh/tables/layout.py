@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from beliefmesh import cells
+from beliefmesh.tables import cells
 from protocol.errors import InputError
 
 HEAD_LINES = 200

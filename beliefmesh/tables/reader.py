@@ -15,9 +15,16 @@ from typing import IO, Any, Literal
 import numpy as np
 import pandas as pd
 
-from beliefmesh import cells
-from beliefmesh.layout import HEAD_LINES, SPACES, Hints, Layout, find_layout, positional_names
-from beliefmesh.table_sources import COMPRESSED, PARQUET, SPREADSHEETS
+from beliefmesh.tables import cells
+from beliefmesh.tables.layout import (
+    HEAD_LINES,
+    SPACES,
+    Hints,
+    Layout,
+    find_layout,
+    positional_names,
+)
+from beliefmesh.tables.sources import COMPRESSED, PARQUET, SPREADSHEETS
 from protocol.arrays import Bools, Floats, Ints
 from protocol.errors import InputError, listing
 

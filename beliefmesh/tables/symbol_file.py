@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from beliefmesh.layout import Hints
-from beliefmesh.tables import UNNAMED, read_table
+from beliefmesh.tables.layout import Hints
+from beliefmesh.tables.reader import UNNAMED, read_table
 from protocol.arrays import Floats
 from protocol.errors import InputError
 

@@ -7,7 +7,7 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from beliefmesh.evaluation import Evaluation
+from beliefmesh.tables.evaluation import Evaluation
 from beliefmesh.terminal import print_parts
 from protocol.errors import listing
 

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from agent.episodes import Episodes, places_within
-from beliefmesh import cells
 from beliefmesh.experiment import Experiment, TableSpec, require_known, require_name
-from beliefmesh.layout import Hints, positional_names
-from beliefmesh.readings import column_readings, conform, without_last_blanks
-from beliefmesh.table_sources import file_label, recordings
-from beliefmesh.tables import Table, as_table, read_table
+from beliefmesh.tables import cells
+from beliefmesh.tables.layout import Hints, positional_names
+from beliefmesh.tables.reader import Table, as_table, read_table
+from beliefmesh.tables.readings import column_readings, conform, without_last_blanks
+from beliefmesh.tables.sources import file_label, recordings
 from protocol import limits
 from protocol.arrays import Floats, Ints
 from protocol.errors import InputError, listing

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from beliefmesh import cells
 from beliefmesh.experiment import Experiment
+from beliefmesh.tables import cells
 
 COMPRESSED: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 SPREADSHEETS = ".xlsx", ".xlsm"

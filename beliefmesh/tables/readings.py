@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from agent.panel import Coding
-from beliefmesh import cells
-from beliefmesh.layout import Hints, Layout, positional_names
-from beliefmesh.tables import Table, parse_rows
+from beliefmesh.tables import cells
+from beliefmesh.tables.layout import Hints, Layout, positional_names
+from beliefmesh.tables.reader import Table, parse_rows
 from protocol.arrays import Floats
 from protocol.errors import InputError, listing
 

@@ -1,0 +1,1 @@
+"""Users' tables: reading them, turning their columns into agents, and evaluating those."""
