@@ -25,6 +25,8 @@ def _findings(learner: Learner, place: int, index: int) -> Findings:
     if isinstance(model, Panel):
         findings.sensors = model.describe(learner.observed[place])
 
+    if learner.terms.memory:  # Theorem 1 is about counts that grow for ever
+        return findings
     assumed = model.estimate(learner.observed[lanes]) if truth is None else truth
     limit = None if assumed is None else model.limit(evidence, assumed)
     if limit is None:

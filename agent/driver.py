@@ -11,7 +11,7 @@ import zmq
 
 from agent.data import AgentData
 from agent.links import TICK_MS, Contact, Links, dial_coordinator
-from agent.machine import AgentMachine, Identity
+from agent.machine import AgentMachine, Follow, Identity
 from protocol import limits, wire
 from protocol import messages as m
 from protocol.clock import Clock
@@ -26,6 +26,7 @@ def serve(
     contact: Contact,
     restarts: int = 0,
     salt: bytes = b"",
+    follow: Follow | None = None,
 ) -> m.Stop:
     """Take part in one run, and give its last message. `load` may take its time.
 
@@ -40,7 +41,7 @@ def serve(
             data = load()
             fingerprint = hmac.digest(salt, data.digest(), "sha256").hex()
             me = Identity(name, hypotheses, session, os.getpid(), restarts, fingerprint)
-            stop = _drive(AgentMachine(me, data, links, contact.join_wait), links)
+            stop = _drive(AgentMachine(me, data, links, contact.join_wait, follow), links)
         farewell.reason = "done"
     except InputError:
         farewell.reason = "bad input"
@@ -61,9 +62,12 @@ def _drive(machine: AgentMachine, links: Links) -> m.Stop:
     clock = Clock()
     while machine.stop is None:
         machine.tick(clock.now())
+        wait = (
+            int(1000 * machine.feed.interval) if machine.feed and machine.feed.interval else TICK_MS
+        )
         if machine.mixer and machine.mixer.mixing:
             machine.mixer.mix()  # blocks on the peers alone, which is faster than polling
-        elif links.inbound in dict(links.poller.poll(TICK_MS)) and (share := links.receive()):
+        elif links.inbound in dict(links.poller.poll(wait)) and (share := links.receive()):
             machine.on_share(share)
         while machine.stop is None and links.control.poll(0):
             machine.on_message(wire.decode_from_coordinator(links.control.recv()), clock.now())

@@ -13,6 +13,7 @@ from agent.categorical import Categorical, FixedLikelihood
 from agent.data import AgentData
 from agent.panel import Panel
 from agent.sources import Draws, Recording, Source
+from agent.tracking import faded_path
 from protocol.arrays import Floats
 from protocol.messages import Terms
 from protocol.streams import Purpose, stream
@@ -59,7 +60,7 @@ class Learner:
 
     def advance(self, rounds: int) -> Floats:
         """Observe for `rounds`, and give L's growth in each: (rounds, *scores.shape)."""
-        if self._batch == 1 and isinstance(self.model, Categorical):
+        if self._batch == 1 and not self.terms.memory and isinstance(self.model, Categorical):
             growth = self._steps(self.model, rounds)
         else:
             growth = self._differences(rounds)
@@ -76,12 +77,21 @@ class Learner:
             return
         step = max(1, _CELLS_AT_ONCE // self.observed.size)
         for done in range(self._rounds, rounds, step):
-            totals = self.source.totals(min(step, rounds - done), self._batch)
-            if len(totals) == 0:
+            if len(path := self._observe(min(step, rounds - done))) == 0:
                 break
-            self.observed += totals.sum(axis=0)
+            self.observed = path[-1]
         self._rounds = rounds
-        self._scores = self.model.score(self.evidence, self.observed)
+        self.hold(self.observed)
+
+    def hold(self, observed: Floats) -> None:
+        """Take these statistics for all that has been observed."""
+        self.observed, self._scores = observed, self.model.score(self.evidence, observed)
+
+    def _observe(self, rounds: int) -> Floats:
+        """The statistics after each of the next rounds, or as many as are left."""
+        if memory := self.terms.memory:
+            return faded_path(self.source, self.observed, rounds, self._batch, memory)
+        return np.asarray(self.observed + self.source.totals(rounds, self._batch).cumsum(axis=0))
 
     def _steps(self, model: Categorical, rounds: int) -> Floats:
         seen = self.source.taken
@@ -94,10 +104,8 @@ class Learner:
         path = [self._scores[None]]
         step = max(1, _CELLS_AT_ONCE // self.evidence.size)
         for done in range(0, rounds, step):
-            totals = self.source.totals(min(step, rounds - done), self._batch)
-            if len(totals) == 0:
+            if len(observed := self._observe(min(step, rounds - done))) == 0:
                 break
-            observed = self.observed + totals.cumsum(axis=0)
             path.append(self.model.score(self.evidence, observed[:, None]))
             self.observed, self._scores = observed[-1], path[-1][-1]
         return np.diff(np.concatenate(path), axis=0)

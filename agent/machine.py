@@ -4,13 +4,15 @@ Nothing here is acknowledged or timed out. Whenever the agent is stuck it says w
 coordinator repeats what is missing; so every instruction is harmless to repeat.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 from agent.audit import audit
 from agent.data import AgentData
 from agent.learner import Learner
 from agent.mixer import Mixer, Peers
+from agent.tally import Feed, Tally
 from protocol import limits
 from protocol import messages as m
 from protocol.arrays import Floats
@@ -18,6 +20,8 @@ from protocol.errors import InputError, RunError, WireError
 from protocol.wire import pack_share
 
 _PING = 0  # the round of a share that only shows that its link works
+
+Follow: TypeAlias = Callable[[AgentData, m.Welcome], Feed]
 
 
 class Ports(Peers, Protocol):
@@ -48,8 +52,20 @@ class Identity:
 class AgentMachine:
     """Says hello, joins, mixes as instructed and reports, until it is told to stop."""
 
-    def __init__(self, me: Identity, data: AgentData, ports: Ports, join_wait: float) -> None:
+    def __init__(
+        self,
+        me: Identity,
+        data: AgentData,
+        ports: Ports,
+        join_wait: float,
+        follow: Follow | None = None,
+    ) -> None:
         self.me = me
+        self.feed: Feed | None = None
+        self._follow = follow
+        # Scores stay as they were at the epoch's start, whatever arrives while it settles.
+        self._frozen: Tally | None = None
+        self._news = False
         self.mixer: Mixer | None = None
         self.stop: m.Stop | None = None
         self._data, self._ports, self._patience = data, ports, join_wait
@@ -67,6 +83,9 @@ class AgentMachine:
         if position != self._position:
             self._position, self._last_news = position, now
             self._next_call = now + limits.HEARTBEAT_SECONDS
+        if self.feed and self.feed.interval and self.feed.poll() is not self._frozen:
+            self._next_call = self._next_call if self._news else now
+            self._news = True
         if now - self._last_news > self._patience:
             raise RunError(
                 f"The coordinator has not answered {me.name} for {self._patience:g} s. "
@@ -80,7 +99,8 @@ class AgentMachine:
             return
         self._ports.tell(self._join)  # the coordinator may have restarted
         missing = mixer.missing if mixer else []
-        self._ports.tell(m.Waiting(me.name, me.session, *position, missing, sorted(self._heard)))
+        heard = sorted(self._heard)
+        self._ports.tell(m.Waiting(me.name, me.session, *position, missing, heard, self._news))
         self._ping()
 
     def on_share(self, share: m.Share) -> None:
@@ -107,6 +127,8 @@ class AgentMachine:
                 raise InputError(f"The coordinator refused {me.name}: {message.reason}")
             case m.Stop():
                 self.stop = message
+                if self.feed and not message.error:
+                    self.feed.discard()
             case m.Welcome() if self._join is None:
                 self._ports.tell(self._prepare(message))
             case m.Epoch() if self._join and message.number > (mixer.epoch if mixer else 0):
@@ -116,8 +138,10 @@ class AgentMachine:
             case m.Resend() if mixer and message.epoch == mixer.epoch:
                 mixer.resend(message.round, message.target)
             case m.Collect() if mixer and message.epoch == mixer.epoch:
-                findings = audit(self._learner)[0]
-                self._ports.tell(m.Result(me.name, me.session, mixer.epoch, findings))
+                result = m.Result(me.name, me.session, mixer.epoch, audit(self._learner)[0])
+                if self._frozen:
+                    result.rows, result.ended = self._frozen.rows, self._frozen.ended
+                self._ports.tell(result)
 
     def _prepare(self, welcome: m.Welcome) -> m.Join:
         me, terms = self.me, welcome.terms
@@ -128,21 +152,30 @@ class AgentMachine:
         self._most_early = 2 * limits.window_rounds(terms.width) * terms.agents
         self._learner = Learner({self._index: self._data}, terms)
         address, rounds = self._ports.listen(welcome), self._learner.recorded_rounds
+        self.feed = self._follow(self._data, welcome) if self._follow else None
+        fingerprint = me.fingerprint + (self.feed.identity if self.feed else "")
         self._join = m.Join(
-            me.name, me.session, self._run, address, me.pid, me.restarts, me.fingerprint, rounds
-        )
+            me.name, me.session, self._run, address, me.pid, me.restarts, fingerprint, rounds,
+            live=self.feed is not None,
+        )  # fmt: skip
         return self._join
 
     def _begin_epoch(self, epoch: m.Epoch) -> None:
         agents = self._terms.agents
-        if len(epoch.addresses) != agents or max(epoch.probe, default=0) >= agents:
+        keeps = self.mixer is not None and not epoch.addresses
+        if not (keeps or len(epoch.addresses) == agents) or max(epoch.probe, default=0) >= agents:
             raise WireError("the epoch's addresses do not add up")
 
         def report(first: int, state: Floats, samples: Floats) -> None:
             me = self.me
             self._ports.tell(m.Report(me.name, me.session, epoch.number, first, state, samples))
 
-        self._ports.connect(epoch.addresses)
+        if not keeps:
+            self._ports.connect(epoch.addresses)
+        if self.feed:
+            self._frozen, self._news = self.feed.poll(), False
+            self._frozen.attune(self._data)
+            self._learner.hold(self._frozen.observed)
         self.mixer = Mixer(
             self._run, self._index, epoch, self._learner, self._ports, report, self.on_share
         )

@@ -1,15 +1,24 @@
 """The Python interface."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from beliefmesh.options import ExperimentSource, Options, StrPath
-from beliefmesh.request import Launch, Request
+from beliefmesh.request import Launch, Request, Watcher
 
 if TYPE_CHECKING:
     from distributed import Client
 
     from beliefmesh.result import Result
+
+
+class _Subscriber(Watcher):
+    def __init__(self, call: Callable[[dict[str, Any]], object]) -> None:
+        self._call = call
+
+    def verdict(self, verdict: dict[str, Any]) -> None:
+        self._call(verdict)
 
 
 def run(
@@ -22,6 +31,7 @@ def run(
     listen: str | None = None,
     chaos: int = 0,
     pin: bool = False,
+    on_verdict: Callable[[dict[str, Any]], object] | None = None,
     **options: Unpack[Options],
 ) -> "Result":
     """Run an experiment with one process per agent.
@@ -35,10 +45,14 @@ def run(
     this process at `listen`. `chaos` kills that many local agents on the way. `pin` ties each
     local agent to one core, which is faster only on an idle machine.
 
+    With `follow=True`, `on_verdict` is called with each verdict. The run goes on until standard
+    input ends, or until `on_verdict` raises an exception, which is passed on.
+
     Raises InputError for bad input, and RunError if there is no settled answer.
     """
     launch = Launch(Path(resume) if resume else None, scheduler, listen, chaos=chaos, pin=pin)
-    result = run_request(Request(experiment, options, Path(out) if out else None, launch=launch))
+    watcher = _Subscriber(on_verdict) if on_verdict else Watcher()
+    result = run_request(Request(experiment, options, Path(out) if out else None, watcher, launch))
     return _with_report(result) if report else result
 
 

@@ -132,6 +132,8 @@ class Settings:
     rule: Annotated[Rule, _is("uncertain, surrogate or dogmatic")] = "uncertain"
     trials: Annotated[int, _whole(1, limits.MAX_BELIEFS)] = 1
     max_settling: Annotated[int, _whole(0, limits.MAX_ROUNDS)] | None = None
+    follow: _SWITCH = False
+    memory: Annotated[int, _whole(1, limits.MAX_COUNT)] | None = None
     join_wait: Annotated[float, _POSITIVE] = 600.0
     grace: Annotated[float, _POSITIVE] = 60.0
     truth: Annotated[str, _is("a hypothesis's name, or 'none'")] | None = None

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from beliefmesh import run_folder
+from beliefmesh.live.verdicts import verdict_of
 from beliefmesh.request import Request
 from beliefmesh.result import Result, build_result, failure_summary
 from coordinator.conclusion import Conclusion
@@ -16,6 +17,7 @@ from coordinator.trajectory import Trajectory
 from protocol.errors import RunError
 
 _MOST_EVENTS_KEPT = 10_000
+_LOGGED = "rows", "answer", "outcome", "best"
 
 
 class Journal:
@@ -32,6 +34,8 @@ class Journal:
         self.watcher = request.watcher
         self.folder: Path | None = None
         self._events = list(earlier)
+        self._published: object = None
+        self._answer = ""
         self._started = request.started
         self._first_round: float | None = None
         self._last_observation: float | None = None
@@ -72,6 +76,16 @@ class Journal:
         if course.finished_round >= course.rounds:
             self._last_observation = self._last_observation or now
         self.watcher.progress(course.finished_round, course.rounds, course.spread)
+
+    def publish(self, conclusion: Conclusion, rows: list[int]) -> None:
+        """Give a live verdict, if it is about anything new. The log gets only its changes."""
+        about = conclusion.members.tolist(), rows
+        if any(rows) and about != self._published:
+            self._published, verdict = about, verdict_of(self.plan, conclusion, rows)
+            self.watcher.verdict(verdict)
+            if verdict["answer"] != self._answer:
+                self._answer = verdict["answer"]
+                self.event("verdict", **{key: verdict[key] for key in _LOGGED})
 
     def finish(
         self, conclusion: Conclusion, course: Course, trajectory: Trajectory, pids: list[int]

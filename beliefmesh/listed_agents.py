@@ -49,7 +49,8 @@ def load_listed(experiment: Experiment, spec: AgentSpec) -> AgentData:
     if (distribution := true_distribution(experiment, spec, place)) is not None:
         truth = _probabilities(distribution, f"{place}, distribution")
         lengths["distribution"] = len(truth)
-    if spec.observations is None and truth is None:
+    live = experiment.settings.follow
+    if spec.observations is None and truth is None and not live:
         raise InputError(f"{place} has nothing to observe. Give `observations` or `distribution`.")
     symbols = _alphabet(lengths | ({"`symbols`": spec.symbols} if spec.symbols else {}), place)
 
@@ -59,8 +60,8 @@ def load_listed(experiment: Experiment, spec: AgentSpec) -> AgentData:
     return AgentData(
         Categorical(symbols),
         table("evidence"),
-        _observations(experiment, spec.observations, symbols, place),
-        truth,
+        _observations(experiment, [] if live else spec.observations, symbols, place),
+        None if live else truth,
         table("likelihoods") if spec.likelihoods else None,
         sizes if sizes.any() else None,
     )

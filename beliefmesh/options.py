@@ -54,6 +54,8 @@ class Options(TableOptions, total=False):
     alpha: float
     rule: Literal["uncertain", "surrogate", "dogmatic"]
     trials: int
+    follow: bool
+    memory: int
     max_settling: int
     graph: Any
     """A kind, a file, a networkx graph, a sequence of graphs, or a function of the round."""
@@ -152,6 +154,8 @@ OPTIONS = {
     "alpha": Option("", float, "P", "reject at a Bayes factor of P or less (default: 0.01)"),
     "rule": Option("", str, "RULE", "uncertain (default), surrogate or dogmatic"),
     "trials": Option("", count, "N", "independent repetitions, side by side (default: 1)"),
+    "follow": Option("", switch, "", "follow growing files, or standard input, verdict by verdict"),
+    "memory": Option("", count, "N", "fade old observations, so that about the last N count"),
     "max_settling": Option("", count, "N", "most settling rounds (default: 100000 or more)"),
     "join_wait": Option("", float, "SECONDS", "how long to wait for a start (default: 600)"),
     "grace": Option("", float, "SECONDS", "how long to wait for a return (default: 60)"),

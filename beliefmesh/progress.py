@@ -1,5 +1,6 @@
-"""What the terminal shows while a run goes on. It all goes to standard error."""
+"""What the terminal shows while a run goes on. All but verdicts go to standard error."""
 
+import json
 import math
 import sys
 from pathlib import Path
@@ -19,7 +20,7 @@ class TerminalWatcher(Watcher):
     def __init__(self, as_json: bool) -> None:
         self._as_json = as_json
         self._bar: Progress | None = None
-        self._command = ""
+        self._command, self._live = "", False
         self._awaited: list[str] = []
         self._folder: Path | None = None
 
@@ -34,7 +35,8 @@ class TerminalWatcher(Watcher):
 
     def begin(self, settings: dict[str, Any], agents: int, folder: Path | None) -> None:
         self._command, self._folder = settings["command"], folder
-        if not sys.stderr.isatty():
+        self._live = settings["follow"]
+        if self._live or not sys.stderr.isatty():
             return
         from rich import progress
         from rich.console import Console
@@ -60,6 +62,8 @@ class TerminalWatcher(Watcher):
                     **event
                 )
             )
+        elif event["event"] == "epoch" and self._live:
+            self._say("{agents} agents are following the readings. Ctrl-C stops.".format(**event))
         elif event["event"] == "joined" and self._command == "coordinator":
             self._say("{agent} joined from {address}.".format(**event))
 
@@ -79,11 +83,14 @@ class TerminalWatcher(Watcher):
             done = -math.log10(min(1.0, max(spread, 1e-9))) / 9
         self._bar.update(self._task, description=text, completed=0.999 * done, total=1)
 
+    def verdict(self, verdict: dict[str, Any]) -> None:
+        from beliefmesh.live.verdicts import as_text
+
+        print(json.dumps(verdict) if self._as_json else as_text(verdict), flush=True)
+
     def fail(self, summary: dict[str, Any]) -> None:
         if self._as_json:
-            from beliefmesh.run_folder import to_json
-
-            print(to_json(summary))
+            print(json.dumps(summary, indent=None if self._live else 1))
 
     def _say(self, text: str) -> None:
         print(text, file=sys.stderr, flush=True)  # while the bar shows, rich puts this above it

@@ -24,6 +24,9 @@ class Watcher:
     def awaiting(self, names: list[str]) -> None:
         """The run waits for these agents to join."""
 
+    def verdict(self, verdict: dict[str, Any]) -> None:
+        """A live run has a verdict on new readings."""
+
     def fail(self, summary: dict[str, Any]) -> None:
         """The run ends without a settled answer."""
 

@@ -4,7 +4,6 @@ import contextlib
 import io
 import itertools
 import json
-import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,9 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from beliefmesh.durable import write_atomically as write_atomically
+from beliefmesh.durable import writing
 from beliefmesh.request import NewUnder
 from beliefmesh.result import Result
-from protocol.errors import InputError, RunError
+from protocol.errors import InputError
 
 FORMAT = 1
 """Of the settings and the arrays. The summary has its own."""
@@ -56,7 +57,7 @@ def create(out: Path | NewUnder, claim: str = EVENTS) -> Path:
 
 def append_event(folder: Path, event: dict[str, Any]) -> None:
     """Add a line to the event log."""
-    with _writing(folder / EVENTS), (folder / EVENTS).open("a", encoding="utf-8") as file:
+    with writing(folder / EVENTS), (folder / EVENTS).open("a", encoding="utf-8") as file:
         file.write(json.dumps(event, ensure_ascii=False) + "\n")
 
 
@@ -82,30 +83,3 @@ def write_arrays(path: Path, **arrays: Any) -> None:
     buffer = io.BytesIO()
     np.savez(buffer, allow_pickle=False, format=FORMAT, **arrays)
     write_atomically(path, buffer.getvalue())
-
-
-def write_atomically(path: Path, data: bytes) -> None:
-    """Replace a file, so that a crash or a full disk leaves either the old one or the new."""
-    draft = path.with_name(f".{path.name}.draft")
-    with _writing(path):
-        try:
-            with draft.open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
-
-
-@contextlib.contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise RunError(f"Cannot write {path}: {error.strerror}.") from None

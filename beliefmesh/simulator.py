@@ -20,6 +20,7 @@ from coordinator.edges import Edges
 from coordinator.trajectory import Trajectory
 from protocol import pushsum
 from protocol.arrays import Floats
+from protocol.errors import InputError
 from protocol.messages import Findings, Terms
 
 _CELLS_AT_ONCE = 2**17
@@ -29,6 +30,8 @@ _MOST_DENSE_AGENTS = 128
 def simulate_request(request: Request) -> Result:
     """Simulate an experiment."""
     study = open_study(load_experiment(request.experiment, request.options))
+    if study.plan.live:
+        raise InputError("--follow needs agents that keep running. Use `beliefmesh run`.")
     plan, agents = study.plan, study.load_agents()
     with Journal(plan, study.describe("simulate"), request) as journal:
         network = Network(agents, plan.terms)

@@ -42,8 +42,6 @@ class Study:
     plan: Plan
     tables: "TableAgents | None" = None
     """`[table]`, if it had to be read for the agents' or the hypotheses' names."""
-    live: bool = False
-    """Whether tables of observations are left unread, for the caller to follow."""
 
     def load_agents(self) -> list[AgentData]:
         """Every agent's data, for a launcher that is trusted with them."""
@@ -91,7 +89,9 @@ class Study:
         if not isinstance(graph["kind"], str):
             graph["kind"] = _GIVEN
         specs = [spec for spec in (experiment.table, *experiment.agents) if spec]
-        named = [value for spec in specs for value in (spec.evidence, spec.observations)]
+        named = [spec.evidence for spec in specs]
+        if not plan.live:  # a followed file is meant to change
+            named += [spec.observations for spec in specs]
         files = [
             file
             for value in (experiment.graph.path, *named)
@@ -132,7 +132,7 @@ class Study:
         tabled = [spec for spec in specs if is_table_backed(experiment, spec)]
         loaded = {}
         if tabled:
-            tables = self.tables or _open_tables(experiment, self.live)
+            tables = self.tables or _open_tables(experiment)
             loaded = dict(zip([spec.name for spec in tabled], tables.load(tabled), strict=True))
         elif experiment.table and len(specs) == len(experiment.agents) > 1:
             raise InputError(
@@ -148,11 +148,13 @@ class Study:
         require_memory(needed, "The evidence of this many agents, trials, hypotheses and symbols")
 
 
-def open_study(experiment: Experiment, live: bool = False) -> Study:
+def open_study(experiment: Experiment) -> Study:
     """Read the experiment's public side, and refuse a plan that cannot work."""
     tables = None
+    if experiment.settings.follow:
+        _require_followable(experiment)
     if experiment.table and not (experiment.agents and experiment.settings.hypotheses):
-        tables = _open_tables(experiment, live)
+        tables = _open_tables(experiment)
         experiment = tables.completed()
     settings = experiment.settings
     hypotheses = settings.hypotheses
@@ -160,10 +162,18 @@ def open_study(experiment: Experiment, live: bool = False) -> Study:
         hypotheses = world.world_hypotheses(experiment, experiment.world)
     names, graph = load_schedule(experiment)
     batch = settings.batch or 1
-    terms = Terms(hypotheses, len(names), settings.seed, batch, settings.trials, settings.rule)
+    terms = Terms(
+        hypotheses,
+        len(names),
+        settings.seed,
+        batch,
+        settings.trials,
+        settings.rule,
+        settings.memory,
+    )
     plan = Plan(
         names, terms, graph, settings.rounds, settings.alpha, settings.max_settling,
-        settings.join_wait, settings.grace,
+        settings.join_wait, settings.grace, settings.follow,
     )  # fmt: skip
     if terms.width - 1 > limits.MAX_BELIEFS:
         raise InputError(
@@ -178,13 +188,23 @@ def open_study(experiment: Experiment, live: bool = False) -> Study:
     require_memory(
         100 * graph.density(len(names)), f"One round of this graph on {len(names):,} agents"
     )
-    return Study(experiment, plan, tables, live)
+    return Study(experiment, plan, tables)
 
 
-def _open_tables(experiment: Experiment, live: bool) -> "TableAgents":
+def _require_followable(experiment: Experiment) -> None:
+    settings = experiment.settings
+    if experiment.world:
+        raise InputError("--follow needs readings. Give --evidence, or an experiment file.")
+    if settings.rounds or settings.batch or settings.trials > 1:
+        raise InputError(
+            "--follow absorbs whatever has arrived. Leave out `rounds`, `batch` and `trials`."
+        )
+
+
+def _open_tables(experiment: Experiment) -> "TableAgents":
     from beliefmesh.tables.agents import TableAgents  # loads pandas
 
-    return TableAgents(experiment, live)
+    return TableAgents(experiment, experiment.settings.follow)
 
 
 def _public(experiment: Experiment, table: TableSpec) -> dict[str, Any]:

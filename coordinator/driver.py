@@ -14,6 +14,7 @@ from protocol.errors import WireError
 from protocol.sockets import MORE_NOW, NOW, bind, open_socket
 
 _TICK_MS = 100
+_LIVE_TICK_MS = int(1000 * limits.FOLLOW_SECONDS)
 _MESSAGES_PER_TICK = 4096
 _LIVES_PER_AGENT = 8
 _MOST_COMPLAINTS = 100
@@ -51,7 +52,7 @@ class Switchboard:
 
     def serve(self, machine: CoordinatorMachine, now: Callable[[], float]) -> None:
         """Wait a moment for messages, give the machine those that came, then let it tick."""
-        self._poller.poll(_TICK_MS)
+        self._poller.poll(_LIVE_TICK_MS if machine.plan.live else _TICK_MS)
         for _ in range(_MESSAGES_PER_TICK):
             try:
                 route, frame, *surplus = self._socket.recv_multipart(NOW, copy=False)

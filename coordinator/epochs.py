@@ -82,15 +82,24 @@ class Mixing(Epoch):
         super().__init__(announcements, send)
         self.course = course
         self.conclusion: Conclusion | None = None
+        self.results: dict[int, m.Result] = {}
+        self.news = False
+        """Whether live readings have come since the epoch began."""
         self._plan = plan
         self._unreported: dict[int, dict[int, m.Window]] = {}
         self._reports: dict[int, dict[int, m.Report]] = {}
-        self._findings: dict[int, m.Findings] = {}
         self._issue()
+
+    @property
+    def final(self) -> bool:
+        """Whether its conclusion is the run's last."""
+        ended = (result.ended for result in self.results.values())
+        return bool(self.conclusion and (self.conclusion.check.problems or all(ended)))
 
     def on_waiting(self, index: int, waiting: m.Waiting, now: float) -> None:
         before = self.waiting.get(index)
         super().on_waiting(index, waiting, now)
+        self.news |= waiting.epoch == self.number and waiting.news
         if waiting.epoch == self.number and waiting.missing:
             # Only on its second call: the first time, its senders are most likely just slow.
             if before is not None and _progress(before) == _progress(waiting):
@@ -100,7 +109,7 @@ class Mixing(Epoch):
         for windows in self._unreported.values():
             if index in windows:
                 self._send(index, windows[index])
-        if self.course.settled is not None and index not in self._findings:
+        if self.course.settled is not None and index not in self.results:
             self._send(index, m.Collect(self.number))
 
     def on_report(self, index: int, report: m.Report) -> None:
@@ -130,10 +139,10 @@ class Mixing(Epoch):
         if result.epoch != self.number or self.course.settled is None:
             return
         result.findings.require_sizes(self._plan.terms)
-        self._findings[index] = result.findings
+        self.results[index] = result
         self._calls.clear()
-        if len(self._findings) == len(self.members):
-            findings = [found for _, found in sorted(self._findings.items())]
+        if len(self.results) == len(self.members):
+            findings = [self.results[member].findings for member in self.members.tolist()]
             self.conclusion = conclude(self._plan, self.members, self.course.settled, findings)
 
     def _issue(self) -> None:

@@ -7,6 +7,7 @@ statistics, so whenever mass may have been lost, a new epoch has every member re
     the roster changed              a new epoch
     a share or instruction is lost  it is sent again
     everyone stays stuck            probe the links, then a new epoch without the dead ones
+    live readings have come         a new epoch, once the last one has its verdict
 """
 
 import dataclasses
@@ -60,8 +61,21 @@ class CoordinatorMachine:
 
     @property
     def conclusion(self) -> Conclusion | None:
-        """The answer, once there is one."""
-        return self.epoch.conclusion if isinstance(self.epoch, Mixing) else None
+        """The last answer, once there is one."""
+        epoch = self.epoch
+        return epoch.conclusion if isinstance(epoch, Mixing) and epoch.final else None
+
+    @property
+    def idle(self) -> bool:
+        """Whether a live run has published its verdict, and waits for nothing but readings."""
+        epoch, roster = self.epoch, self.roster
+        done = isinstance(epoch, Mixing) and epoch.conclusion and not epoch.news
+        return bool(done and not roster.awaited and not roster.changes)
+
+    def hear_news(self) -> None:
+        """Take word, while idle, that agents have new readings."""
+        assert isinstance(self.epoch, Mixing)
+        self.epoch.news = True
 
     @property
     def stopped(self) -> bool:
@@ -92,6 +106,10 @@ class CoordinatorMachine:
             self._regroup()
         elif isinstance(self.epoch, Probe):
             self._judge_probe(self.epoch, now)
+        elif isinstance(self.epoch, Mixing) and self.epoch.conclusion:
+            if self.epoch.news:
+                self.trajectory.states.clear()
+                self._begin_mixing(self.epoch.members, None)
         elif self.epoch and self.epoch.stuck_for(limits.STALL_CALLS * 2**self._stalls):
             self._on_stall(self.epoch)
 
@@ -159,8 +177,12 @@ class CoordinatorMachine:
                 epoch.on_waiting(index, message, now)
             case m.Report() if isinstance(epoch, Mixing) and in_epoch:
                 epoch.on_report(index, message)
-            case m.Result() if isinstance(epoch, Mixing) and in_epoch:
+            case m.Result() if isinstance(epoch, Mixing) and in_epoch and not epoch.conclusion:
                 epoch.on_result(index, message)
+                if epoch.conclusion and self.plan.live:
+                    self._stalls = self._fruitless = 0
+                    rows = [epoch.results[member].rows for member in self.joins]
+                    self._ports.publish(epoch.conclusion, rows)
 
     def _send(self, index: int, message: m.CoordinatorMessage) -> None:
         if holder := self.roster.seats[index].holder:
@@ -213,7 +235,7 @@ class CoordinatorMachine:
             links = listing(self._describe_links(dead), 4)
             raise RunError(f"For {self.plan.grace:g} s, {self._describe_split(groups)} {links}.")
 
-    def _begin_mixing(self, members: Ints, reason: str) -> None:
+    def _begin_mixing(self, members: Ints, reason: str | None) -> None:
         announcements, rounds = self._announce(members, reason, {})
         graph = Without(self.plan.graph, self._dead) if len(self._dead) else self.plan.graph
         plan, start = dataclasses.replace(self.plan, graph=graph), self.memory.next_round
@@ -228,9 +250,12 @@ class CoordinatorMachine:
         self.epoch = Probe(announcements, self._send, links)
 
     def _announce(
-        self, members: Ints, reason: str, probe: dict[int, Ints]
+        self, members: Ints, reason: str | None, probe: dict[int, Ints]
     ) -> tuple[dict[int, m.Epoch], int]:
-        """Number and store a new epoch. Gives each member's notice, and the observing rounds."""
+        """Number and store a new epoch. Gives each member's notice, and the observing rounds.
+
+        An epoch with no reason is a live run's routine: it is not logged, and keeps its links.
+        """
         self._fruitless += 1
         if self._fruitless > limits.MAX_EPOCHS:
             raise RunError(f"{limits.MAX_EPOCHS} epochs in a row were fruitless; last: {reason}.")
@@ -245,8 +270,12 @@ class CoordinatorMachine:
 
         rounds = self.plan.observing_rounds(list(memory.recorded.values()))
         number, start = memory.epoch, memory.next_round
-        self.event("epoch", epoch=number, round=start, agents=len(members), reason=reason)
-        addresses = [joins[i].address if i in joins else "" for i in range(len(self.plan.names))]
+        addresses = []
+        if reason:
+            self.event("epoch", epoch=number, round=start, agents=len(members), reason=reason)
+            addresses = [
+                j.address if (j := joins.get(i)) else "" for i in self.roster.index.values()
+            ]
         observed = min(start - 1, rounds)
         return {
             index: m.Epoch(

@@ -4,6 +4,7 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
+from coordinator.conclusion import Conclusion
 from protocol.messages import CoordinatorMessage, FromAgent
 
 
@@ -27,6 +28,9 @@ class Ports(Protocol):
 
     def event(self, event: str, /, **details: Any) -> None:
         """Record that something happened."""
+
+    def publish(self, conclusion: Conclusion, rows: list[int]) -> None:
+        """Give a live run's verdict, with the rows that each member has absorbed."""
 
     def remember(self, memory: Memory) -> None:
         """Store this durably before returning."""

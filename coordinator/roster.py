@@ -105,6 +105,9 @@ class Roster:
         seat = self.seats[self.index[join.agent]]
         if join.run != self._memory.run:
             raise Refusal("it is left over from an earlier run. Start it again.")
+        if join.live != self._plan.live:
+            who = "it" if join.live else "the coordinator"
+            raise Refusal(f"only {who} was started with --follow. Give it to both, or to neither.")
         held = seat.holder is not None and seat.deadline is None and not seat.left_out
         if seat.holder and held and join.restarts <= seat.holder.restarts:
             # Only time tells a restart from a double: the holder falls silent, or does not.

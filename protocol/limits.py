@@ -29,6 +29,7 @@ STALL_CALLS = 8  # heartbeats for which every agent must be stuck before links a
 MAX_STALLS = 6  # without an observing window finished in between
 MAX_EPOCHS = 200  # likewise, whatever their cause
 MAX_RESTARTS = 5
+FOLLOW_SECONDS = 0.02  # between looks at a followed source
 BUSY_SECONDS = 3600.0  # the longest that a living agent may compute without a word
 
 

@@ -36,6 +36,7 @@ class Terms(Struct, frozen=True):
     batch: Annotated[int, Meta(ge=1, le=limits.MAX_OBSERVATIONS)] = 1
     trials: Annotated[int, Meta(ge=1, le=limits.MAX_BELIEFS)] = 1
     rule: Rule = "uncertain"
+    memory: Annotated[int, Meta(ge=1)] | None = None
 
     @property
     def width(self) -> int:
@@ -107,6 +108,7 @@ class Join(FromAgent):
     restarts: Number  # how often its launcher has started it again
     fingerprint: Name
     rounds: Number | None  # what its recording fills; None if observations are drawn
+    live: bool = False
 
 
 class Alive(FromAgent):
@@ -120,6 +122,7 @@ class Waiting(FromAgent):
     round: Number
     missing: list[Number]
     heard: list[Number]  # the senders whose pings have come, in a probing epoch
+    news: bool = False  # whether live readings have come since the epoch began
 
 
 class Report(FromAgent):
@@ -136,6 +139,8 @@ class Result(FromAgent):
 
     epoch: Number
     findings: Findings
+    rows: Number = 0  # the live readings that the findings are about
+    ended: bool = True  # False if more may come
 
 
 class Leave(FromAgent):
@@ -174,7 +179,7 @@ class Epoch(FromCoordinator):
     number: Number
     start: Number
     observed: Annotated[int, Meta(ge=0, le=limits.MAX_OBSERVATIONS)]
-    addresses: list[Address]  # empty for an agent outside the roster
+    addresses: list[Address]  # "" outside the roster; none at all to keep the connections
     probe: list[Number] = []  # peers to ping; an epoch that probes has no windows
 
 

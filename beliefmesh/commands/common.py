@@ -88,14 +88,14 @@ def execute_run(
             with contextlib.suppress(InputError, RunError):  # the first error is the one to report
                 report_failure(watcher.run_folder, error)
         raise
-    if arguments.json:
-        from beliefmesh.run_folder import to_json
-
-        print(to_json(result.summary()), flush=True)
-    else:
+    if not arguments.json:
         from beliefmesh.terminal import show
 
         show(result)
+    elif not result.settings["follow"]:  # which has printed its verdicts, a line each
+        from beliefmesh.run_folder import to_json
+
+        print(to_json(result.summary()), flush=True)
     if result.folder and not arguments.no_report:
         _report(result, result.folder, quiet=arguments.json)
     if result.outcome == "failed":

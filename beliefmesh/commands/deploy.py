@@ -13,6 +13,7 @@ from beliefmesh.commands.common import (
     add_output,
     execute_run,
 )
+from beliefmesh.options import OPTIONS
 from beliefmesh.request import Launch
 from protocol.errors import InputError, RunError, listing
 
@@ -64,6 +65,7 @@ def add(commands: Commands) -> None:
         help="for peers (default: any port, on the interface towards the coordinator)",
     )
     agent.add_argument("--advertise", metavar="HOST[:PORT]", help="where peers reach this agent")
+    agent.add_argument("--follow", **OPTIONS["follow"].declaration())
     agent.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
@@ -100,7 +102,7 @@ def _coordinator(arguments: argparse.Namespace) -> int:
 def _agent(arguments: argparse.Namespace) -> int:
     from beliefmesh.launch import by_hand
 
-    study = by_hand.site_study(arguments.experiment)
+    study = by_hand.site_study(arguments.experiment, arguments.follow)
     key = by_hand.site_key(arguments.key, study.plan.names)
     contact = by_hand.site_contact(
         key, arguments.connect, arguments.listen, arguments.advertise, study.plan.join_wait

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from agent.data import AgentData
 from agent.driver import serve
 from agent.links import Contact
+from agent.machine import Follow
 from protocol.sockets import reserve_descriptors
 
 
@@ -21,12 +22,15 @@ class AgentJob:
     contact: Contact
     restarts: int = 0
     core: int | None = None
+    follow: Follow | None = None
 
     def __call__(self) -> None:
         if self.core is not None:
             os.sched_setaffinity(0, [self.core])
         reserve_descriptors(self.agents)
-        serve(self.name, self.hypotheses, self._load, self.contact, self.restarts)
+        serve(
+            self.name, self.hypotheses, self._load, self.contact, self.restarts, follow=self.follow
+        )
 
     def _load(self) -> AgentData:
         return self.data if isinstance(self.data, AgentData) else self.data()

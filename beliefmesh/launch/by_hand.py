@@ -8,6 +8,7 @@ from agent.driver import serve
 from agent.links import Contact
 from beliefmesh.experiment import GraphSpec, load_experiment, require_known
 from beliefmesh.launch.conductor import conducting, finished_result, prepare
+from beliefmesh.launch.following import own_follow
 from beliefmesh.launch.key_files import key_path, read_key
 from beliefmesh.options import OPTIONS, flag
 from beliefmesh.request import Request
@@ -64,9 +65,9 @@ def coordinate(request: Request) -> Result:
             return result
 
 
-def site_study(experiment: Path) -> Study:
+def site_study(experiment: Path, follow: bool | None = None) -> Study:
     """The experiment as a site knows it. The graph is the coordinator's business alone."""
-    loaded = load_experiment(experiment, {})
+    loaded = load_experiment(experiment, {"follow": follow})
     if loaded.agents:
         loaded = dataclasses.replace(loaded, graph=GraphSpec())
     return open_study(loaded)
@@ -117,5 +118,6 @@ def take_part(study: Study, key: AgentKey, contact: Contact) -> Stop:
     """Be one agent of a run, and give the coordinator's last message."""
     plan = study.plan
     reserve_descriptors(len(plan.names))
-    load = study.loader_of(plan.names.index(key.name))
-    return serve(key.name, plan.terms.hypotheses, load, contact, salt=key.pair.secret.encode())
+    index, salt = plan.names.index(key.name), key.pair.secret.encode()
+    load, follow = study.loader_of(index), own_follow(study, index, here=True)
+    return serve(key.name, plan.terms.hypotheses, load, contact, salt=salt, follow=follow)

@@ -14,6 +14,7 @@ from beliefmesh.launch import state
 from beliefmesh.request import Request
 from beliefmesh.result import Result
 from beliefmesh.study import Study, open_study
+from coordinator.conclusion import Conclusion
 from coordinator.driver import Switchboard
 from coordinator.machine import CoordinatorMachine
 from coordinator.ports import Memory
@@ -87,6 +88,9 @@ class Conductor:
 
     def event(self, event: str, /, **details: Any) -> None:
         self.journal.event(event, **details)
+
+    def publish(self, conclusion: Conclusion, rows: list[int]) -> None:
+        self.journal.publish(conclusion, rows)
 
     def remember(self, memory: Memory) -> None:
         if self.journal.folder:

@@ -19,6 +19,7 @@ from agent.links import Contact
 from beliefmesh.experiment import require_known
 from beliefmesh.launch.agent_job import AgentJob
 from beliefmesh.launch.conductor import Prepared
+from beliefmesh.launch.following import own_follow
 from beliefmesh.launch.nursery import Nursery
 from beliefmesh.launch.supervisor import Ending, Supervisor
 from protocol import addresses
@@ -70,9 +71,12 @@ class DaskWorkers:
             for index in indices:
                 with contextlib.chdir(self._prepared.directory):
                     load = self._prepared.study.loader_of(index)
+                    follow = own_follow(self._prepared.study, index, here=False)
                 contact = Contact(coordinator, "", agent_keys[index], plan.join_wait)
                 name, count = plan.names[index], len(plan.names)
-                jobs[index] = AgentJob(name, plan.terms.hypotheses, count, load, contact)
+                jobs[index] = AgentJob(
+                    name, plan.terms.hypotheses, count, load, contact, follow=follow
+                )
             key = f"{self._topic}-{len(self._tasks)}"
             # Should the worker die, Dask may run the task on another one.
             self._tasks[worker] = self._client.submit(

@@ -1,23 +1,21 @@
 """Key files. NAME.key holds a secret and has mode 0600; NAME.pub may be handed around."""
 
-import hashlib
 import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import quote
 
 import msgspec
 from msgspec import Struct
 
+from beliefmesh.durable import file_stem
 from beliefmesh.experiment import require_known
 from protocol.errors import InputError
 from protocol.keys import AgentKey, CoordinatorKey, Key, new_pair
 from protocol.messages import Name
 
 FORMAT = 1
-_LONGEST_STEM = 120
 
 
 class PublicKey(Struct, frozen=True, tag="public"):
@@ -36,13 +34,8 @@ _KINDS: dict[type, str] = {
 
 
 def key_path(folder: Path, name: str) -> Path:
-    """Where an agent's key is. Its name is escaped, so it can be no other file's."""
-    stem = "".join(c if c.isalnum() else quote(c, safe="") for c in name)
-    if stem[0] in ".-~" or stem.lower() == "coordinator":
-        stem = f"%{ord(stem[0]):02X}{stem[1:]}"
-    if len(stem.encode()) > _LONGEST_STEM:
-        stem = f"{stem[:24]}%-{hashlib.sha256(name.encode()).hexdigest()[:16]}"
-    return folder / f"{stem}.key"
+    """Where an agent's key is."""
+    return folder / f"{file_stem(name)}.key"
 
 
 def make_network_keys(folder: Path, names: list[str], admit: list[Path]) -> Iterator[Path]:

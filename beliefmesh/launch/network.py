@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterable
+from pathlib import Path
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from beliefmesh import capacity
 from beliefmesh.launch.agent_job import AgentJob
 from beliefmesh.launch.chaos import Chaos
 from beliefmesh.launch.conductor import Conductor, Prepared, conducting, finished_result, prepare
+from beliefmesh.launch.following import relaying, sources_of
 from beliefmesh.launch.nursery import Nursery
 from beliefmesh.launch.supervisor import Ending, Supervisor
 from beliefmesh.request import Request
@@ -40,12 +42,13 @@ def run_network(request: Request, nursery: Nursery) -> Result:
 
 def _run_here(prepared: Prepared, nursery: Nursery) -> Result:
     plan, launch = prepared.study.plan, prepared.request.launch
-    count = len(plan.names)
+    count, hypotheses = len(plan.names), plan.terms.hypotheses
     links = plan.graph.links(np.arange(count))
     capacity.require_local_room(plan, count * (count - 1) if links is None else len(links))
     chaos, cores = Chaos(launch.chaos, plan), _cores(launch.pin)
     with contextlib.chdir(prepared.directory):
         agents = prepared.study.load_agents()
+        followed = sources_of(prepared.study)
     key, agent_keys = keys.new_network(plan.names) if launch.transport == "tcp" else (None, [])
 
     def endpoint(name: object) -> str:
@@ -54,13 +57,15 @@ def _run_here(prepared: Prepared, nursery: Nursery) -> Result:
     with (
         Switchboard(endpoint("coordinator"), key) as board,
         conducting(prepared, "run", board, [k.pair.public for k in agent_keys]) as conductor,
+        relaying(conductor, agents, followed, Path(nursery.folder)) as relay,
     ):
         jobs = {}
         for index, (name, data) in enumerate(zip(plan.names, agents, strict=True)):
             own_key = agent_keys[index] if key else None
             contact = Contact(board.endpoint, endpoint(index), own_key, plan.join_wait)
             core = cores[index * len(cores) // count] if cores else None
-            jobs[index] = AgentJob(name, plan.terms.hypotheses, count, data, contact, core=core)
+            follow = relay.follow(index) if relay else None
+            jobs[index] = AgentJob(name, hypotheses, count, data, contact, 0, core, follow)
         supervisor = Supervisor(nursery, jobs)
         board.wake_on(nursery.fileno())
 
@@ -68,6 +73,8 @@ def _run_here(prepared: Prepared, nursery: Nursery) -> Result:
             _take_endings(conductor, supervisor.endings())
             for victim in chaos.victims(conductor.machine):
                 supervisor.kill(victim)
+            if relay:
+                relay.attend(conductor.machine, supervisor)
 
         return conductor.run(attend)
 

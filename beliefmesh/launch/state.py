@@ -3,18 +3,16 @@
 import contextlib
 import dataclasses
 import fcntl
-import hashlib
 import json
 from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 from msgspec import Struct
 
-from beliefmesh import run_folder
+from beliefmesh import durable, run_folder
 from beliefmesh.request import Request
 from coordinator.edges import Edges
 from coordinator.ports import Memory
@@ -60,12 +58,6 @@ class State(Struct):
         trajectory.states = dict(zip(samples.rounds, states, strict=True))
         trajectory.edges = Edges(*np.frombuffer(samples.edges, "<i8").reshape(3, -1))
         trajectory.graph_rounds = samples.graph_rounds
-
-
-class _File(Struct):
-    format: int
-    sha256: str = ""
-    state: msgspec.Raw = msgspec.Raw()
 
 
 def recipe_of(request: Request, directory: Path) -> Recipe:
@@ -122,31 +114,15 @@ def save(folder: Path, recipe: Recipe, memory: Memory, trajectory: Trajectory) -
     rounds, states = trajectory.arrays()
     edges = np.array([trajectory.edges.offset, trajectory.edges.source, trajectory.edges.target])
     samples = _Samples(rounds.tolist(), states.tobytes(), trajectory.graph_rounds, edges.tobytes())
-    state = msgspec.json.encode(State(recipe, memory, samples))
-    file = _File(FORMAT, hashlib.sha256(state).hexdigest(), msgspec.Raw(state))
-    run_folder.write_atomically(folder / STATE, msgspec.json.encode(file))
+    durable.seal(folder / STATE, State(recipe, memory, samples), FORMAT)
 
 
 def load(folder: Path) -> State:
     """Read the state, or refuse it by name."""
-    path = folder / STATE
-    try:
-        file = msgspec.json.decode(path.read_bytes(), type=_File)
-        if file.format != FORMAT:
-            raise InputError(
-                f"{path} has format {file.format}, but this release reads format {FORMAT}. "
-                "Resume it with the release that wrote it, or a later one."
-            )
-        if hashlib.sha256(file.state).hexdigest() == file.sha256:
-            return msgspec.json.decode(file.state, type=State)
-        problem = "its checksum does not match"
-    except OSError as error:
-        raise InputError(
-            f"Cannot resume from {path}: {error.strerror}. Give the folder of a real run."
-        ) from None
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        problem = str(error)
-    raise InputError(f"{path} is damaged ({problem}). Restore it from a copy, or start a new run.")
+    state = durable.unseal(folder / STATE, State, FORMAT)
+    if state is None:
+        raise InputError(f"There is no {folder / STATE}. Give the folder of an unfinished run.")
+    return state
 
 
 @contextlib.contextmanager

@@ -34,10 +34,16 @@ class Supervisor:
         self._deaths[index] -= 1
         self._nursery.kill(index)
 
+    def dismiss(self, index: int) -> None:
+        """Kill an agent for good."""
+        if self.running.pop(index, None):
+            self._nursery.kill(index)
+
     def endings(self) -> Iterator[Ending]:
         """Deal with the processes that have ended since the last call."""
         for index, status in self._nursery.exits():
-            job = self.running.pop(index)
+            if (job := self.running.pop(index, None)) is None:
+                continue
             if status in (BAD_INPUT, GAVE_UP):  # another try would end the same way
                 yield Ending(index, self._nursery.complaint(index), bad_input=status == BAD_INPUT)
             elif status:

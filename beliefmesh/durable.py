@@ -1,0 +1,89 @@
+"""Files that survive a crash: written atomically, and sealed with a format and a checksum."""
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import quote
+
+import msgspec
+from msgspec import Struct
+
+from protocol.errors import InputError, RunError
+
+_LONGEST_STEM = 120
+_State = TypeVar("_State", bound=Struct)
+
+
+class _Sealed(Struct):
+    format: int
+    sha256: str = ""
+    state: msgspec.Raw = msgspec.Raw()
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Replace a file, so that a crash or a full disk leaves either the old one or the new."""
+    draft = path.with_name(f".{path.name}.draft")
+    with writing(path):
+        try:
+            with draft.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def seal(path: Path, state: Struct, format: int) -> None:
+    """Store state as JSON."""
+    text = msgspec.json.encode(state)
+    sealed = _Sealed(format, hashlib.sha256(text).hexdigest(), msgspec.Raw(text))
+    write_atomically(path, msgspec.json.encode(sealed))
+
+
+def unseal(path: Path, kind: type[_State], format: int) -> _State | None:
+    """The stored state, or None if there is no such file. A damaged one is refused by name."""
+    try:
+        sealed = msgspec.json.decode(path.read_bytes(), type=_Sealed)
+        if sealed.format != format:
+            raise InputError(
+                f"{path} has format {sealed.format}, but this release reads format {format}. "
+                "Use the release that wrote it, or a later one."
+            )
+        if hashlib.sha256(sealed.state).hexdigest() == sealed.sha256:
+            return msgspec.json.decode(sealed.state, type=kind)
+        problem = "its checksum does not match"
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check its mode.") from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        problem = str(error)
+    raise InputError(f"{path} is damaged ({problem}). Restore it from a copy, or start a new run.")
+
+
+def file_stem(name: str) -> str:
+    """An agent's name, escaped so that its file can be no other's, nor the coordinator's."""
+    stem = "".join(c if c.isalnum() else quote(c, safe="") for c in name)
+    if stem[0] in ".-~" or stem.lower() == "coordinator":
+        stem = f"%{ord(stem[0]):02X}{stem[1:]}"
+    if len(stem.encode()) > _LONGEST_STEM:
+        stem = f"{stem[:24]}%-{hashlib.sha256(name.encode()).hexdigest()[:16]}"
+    return stem
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn a failure to write into an error that names the file."""
+    try:
+        yield
+    except OSError as error:
+        raise RunError(f"Cannot write {path}: {error.strerror}.") from None

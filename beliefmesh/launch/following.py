@@ -1,0 +1,61 @@
+"""Wires `--follow` into each kind of run. The table reader is imported only when it is needed."""
+
+import contextlib
+import shutil
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from agent.data import AgentData
+from agent.machine import Follow
+from beliefmesh.launch.conductor import Conductor
+from beliefmesh.live.follower import state_folder
+from beliefmesh.live.origins import STANDARD_INPUT, is_stream
+from beliefmesh.study import Study
+from protocol.errors import InputError
+
+if TYPE_CHECKING:
+    from beliefmesh.live.reading import Followed
+    from beliefmesh.live.relay import Relay
+
+
+def sources_of(study: Study) -> "list[Followed]":
+    """What each agent on this machine follows; nothing, unless the run is live."""
+    count = len(study.plan.names) if study.plan.live else 0
+    return [_source(study, index, here=True) for index in range(count)]
+
+
+def own_follow(study: Study, index: int, here: bool) -> Follow | None:
+    """For an agent that reads its source itself, in this process or on a Dask worker."""
+    if not study.plan.live:
+        return None
+    return partial(_source(study, index, here).follow, study.plan.names[index])
+
+
+@contextlib.contextmanager
+def relaying(
+    conductor: Conductor, agents: list[AgentData], followed: "list[Followed]", scratch: Path
+) -> "Iterator[Relay | None]":
+    """The relay of a local run, if it is live. Agents' state stays while it can be resumed."""
+    if not followed:
+        yield None
+        return
+    from beliefmesh.live.relay import Relay
+
+    machine = conductor.machine
+    state = state_folder(machine.memory.run, None if conductor.journal.folder else scratch)
+    with contextlib.closing(Relay(machine.plan.names, agents, followed, state, scratch)) as relay:
+        yield relay
+    shutil.rmtree(state, ignore_errors=True)
+
+
+def _source(study: Study, index: int, here: bool) -> "Followed":
+    from beliefmesh.live.reading import followed_by
+
+    source = followed_by(study.experiment, study.experiment.agents[index])
+    if here:
+        is_stream(source.path)  # refuses a missing file at once
+    elif source.path == STANDARD_INPUT:
+        raise InputError("Agents on Dask's workers have no standard input. Follow files.")
+    return source

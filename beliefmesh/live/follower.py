@@ -1,0 +1,122 @@
+"""A live agent's tally, stored by run and name outside the run folder, where it stays private."""
+
+import contextlib
+import secrets
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+from msgspec import Struct
+
+from agent.data import AgentData
+from agent.tally import Tally
+from beliefmesh import durable
+from protocol.errors import InputError
+
+FORMAT = 1
+
+
+class Arrival(Struct):
+    """The readings between two marks, which only their reader understands. The first is empty."""
+
+    start: bytes
+    end: bytes
+    readings: bytes
+    """Little-endian floats, row by row."""
+    ended: bool
+
+
+class Arrivals(Protocol):
+    """Gives one agent its readings."""
+
+    replayable: bool
+    interval: float | None
+
+    def after(self, mark: bytes) -> Arrival | None:
+        """What has arrived since `mark`, if anything."""
+
+
+class Stored(Struct):
+    """The tally and the mark that it reaches, in one file, so that neither can run ahead."""
+
+    token: str
+    mark: bytes = b""
+    observed: list[float] = []
+    recent: bytes = b""
+    rows: int = 0
+    ended: bool = False
+
+
+class Follower:
+    """The feed of a live agent."""
+
+    def __init__(self, path: Path, data: AgentData, arrivals: Arrivals, memory: int | None) -> None:
+        self._path, self._data, self._arrivals, self._memory = path, data, arrivals, memory
+        self._stored = stored = load_stored(path) or Stored(secrets.token_hex(8))
+        self.identity = "" if arrivals.replayable else stored.token
+        self.interval = arrivals.interval
+        self._tally = Tally.empty(data)
+        if not stored.observed:
+            self._store(stored.mark, self._tally)
+        elif len(stored.observed) == self._tally.observed.size:  # else the input has changed,
+            recent = np.frombuffer(stored.recent, "<f8")  # for which the coordinator refuses it
+            self._tally = Tally(np.array([stored.observed]), recent, stored.rows, stored.ended)
+
+    def poll(self) -> Tally:
+        """Absorb what has arrived, without waiting. The tally is stored before it is given."""
+        if arrival := self._arrivals.after(self._stored.mark):
+            if arrival.start != self._stored.mark:
+                raise InputError(f"{self._path} was changed or removed. Start a new run.")
+            empty = self._data.observations
+            assert empty is not None
+            readings = np.frombuffer(arrival.readings, "<f8").reshape(-1, *empty.shape[1:])
+            readings = readings.astype(empty.dtype)
+            tally = self._tally.plus(self._data, readings, self._memory, arrival.ended)
+            self._store(arrival.end, tally)
+        return self._tally
+
+    def discard(self) -> None:
+        """Remove what is stored, now that the run has its last answer."""
+        with contextlib.suppress(OSError):
+            self._path.unlink()
+            spool_of(self._path).unlink(missing_ok=True)
+            self._path.parent.rmdir()  # unless other agents on this machine still use it
+
+    def _store(self, mark: bytes, tally: Tally) -> None:
+        recent = tally.recent.astype("<f8").tobytes()
+        observed = tally.observed[0].tolist()
+        stored = Stored(self._stored.token, mark, observed, recent, tally.rows, tally.ended)
+        durable.seal(self._path, stored, FORMAT)
+        self._stored, self._tally = stored, tally
+
+
+def load_stored(path: Path) -> Stored | None:
+    """What an earlier life of an agent stored."""
+    return durable.unseal(path, Stored, FORMAT)
+
+
+def state_folder(run: int, root: Path | None = None) -> Path:
+    """Make a run's folder for agents' state, which only this user may enter."""
+    if root is None:
+        import platformdirs
+
+        root = platformdirs.user_state_path("beliefmesh")
+    folder = root / f"{run:016x}"
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"Cannot keep agents' state in {folder}: {error.strerror}. "
+            "Set XDG_STATE_HOME to a folder that you can write to."
+        ) from None
+    return folder
+
+
+def state_path(folder: Path, name: str) -> Path:
+    """Where an agent's tally is."""
+    return folder / f"{durable.file_stem(name)}.json"
+
+
+def spool_of(state: Path) -> Path:
+    """Where a stream's last bytes are, beside the tally of the first agent that reads it."""
+    return state.with_suffix(".spool")

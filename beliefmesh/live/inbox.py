@@ -1,0 +1,31 @@
+"""A local agent's end of the relay. It imports no table reader, so the agent stays small."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from agent.data import AgentData
+from beliefmesh.live.follower import Arrival, Follower
+from protocol.messages import Welcome
+
+
+@dataclass
+class Inbox:
+    """The file in which the launcher leaves an agent its latest readings."""
+
+    path: Path
+    replayable: bool
+    interval: float | None = None  # the launcher has an epoch started when it leaves something
+
+    def after(self, mark: bytes) -> Arrival | None:
+        """Those readings, unless they reach no further than `mark`."""
+        try:
+            arrival = msgspec.msgpack.decode(self.path.read_bytes(), type=Arrival)
+        except FileNotFoundError:
+            return None
+        return None if arrival.end == mark else arrival
+
+    def follow(self, state: Path, data: AgentData, welcome: Welcome) -> Follower:
+        """The feed of the agent whose inbox this is."""
+        return Follower(state, data, self, welcome.terms.memory)
