@@ -1,39 +1,53 @@
 """`python -m benchmarks [NAME ...]` prints the table in docs/performance.md."""
 
 import argparse
-from functools import partial
+import sys
+from collections.abc import Callable
 
-from benchmarks import ours
-from benchmarks.harness import Row, compare
-from benchmarks.peers import bare_zmq, plain_python
-from coordinator.graphs import RingPlus
+from benchmarks import faults, one_process, processes
+from benchmarks.harness import Unavailable
+
+# Each takes the number of repeats, prints its rows, and says whether it met its targets.
+_ALL: list[Callable[[int], bool]] = [
+    processes.disropt,
+    processes.zeromq,
+    processes.mpi_tcp,
+    processes.mpi_batch,
+    processes.mpi_single,
+    processes.start,
+    processes.start_100,
+    processes.growth,
+    processes.curve,
+    processes.trials,
+    faults.revision,
+    faults.kill,
+    faults.endurance,
+    one_process.one_trial,
+    one_process.many_trials,
+    one_process.many_agents,
+    one_process.usage,
+]
+BENCHMARKS = {benchmark.__name__: benchmark for benchmark in _ALL}
 
 
-def zeromq(repeats: int) -> bool:
-    return compare(
-        partial(ours.run, agents=20, rounds=5000),
-        partial(bare_zmq.run, RingPlus(0), 20, 5000),
-        [Row("rounds/s, against bare pyzmq", "rate", at_least=0.8)],
-        repeats,
-    )
-
-
-def start(repeats: int) -> bool:
-    rows = [
-        Row("launch to first round (s), against 20 plain processes", "launch", at_most=0.5),
-        Row("total PSS (MiB), against 20 plain processes", "pss", at_most=0.5),
-    ]
-    weighed = partial(ours.run, memory=True, agents=20, rounds=8000)
-    return compare(weighed, partial(plain_python.run, 20), rows, repeats)
-
-
-BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (zeromq, start)}
-
-if __name__ == "__main__":
+def main() -> int:
+    """Run the benchmarks. The status is 1 if any missed a target or could not run."""
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
     parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
+    if unknown := set(arguments.names) - BENCHMARKS.keys():
+        parser.error(f"no benchmark is called {min(unknown)}")
     print("| measure | beliefmesh | peer | ratio (range) | target |\n|---|---|---|---|---|")
-    met = [BENCHMARKS[name](arguments.repeats) for name in arguments.names or BENCHMARKS]
-    raise SystemExit(0 if all(met) else 1)
+    all_met = True
+    for name in arguments.names or BENCHMARKS:
+        try:
+            all_met &= BENCHMARKS[name](arguments.repeats)
+        except Unavailable as need:
+            print(f"Skipped {name}, which needs {need}", file=sys.stderr)
+            all_met = False
+    return 0 if all_met else 1
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,18 +1,29 @@
 """Runs contenders in turn, and prints medians and ratios."""
 
+import math
 import os
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import psutil
 
 ROOT = Path(__file__).resolve().parent.parent
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT)}
+# Installed code has cached bytecode. Without it, start-up times would be the compiler's.
+ENVIRONMENT.pop("PYTHONDONTWRITEBYTECODE", None)
+# Peers get this, since idle BLAS threads would only slow their start.
+ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 
 Figures = dict[str, float]
 Contender = Callable[[], Figures]
+
+
+class Unavailable(Exception):
+    """A benchmark cannot run here. The message says what it needs."""
 
 
 @dataclass(frozen=True)
@@ -23,38 +34,63 @@ class Row:
     figure: str
     at_least: float | None = None
     at_most: float | None = None
+    difference: bool = False
+    """Whether to subtract the figures instead."""
 
 
 def compare(ours: Contender, theirs: Contender, rows: list[Row], repeats: int) -> bool:
     """Print a table row for each of `rows`. True if every target is met."""
-    pairs = []
+    return tabulate([(own, other) for own, other in interleave([ours, theirs], repeats)], rows)
+
+
+def interleave(contenders: list[Contender], repeats: int) -> list[list[Figures]]:
+    """Each contender's figures, by turn. Alternating the order cancels the machine's drift."""
+    turns = []
     for turn in range(repeats):
-        # Alternating the order cancels any drift in the machine's speed.
-        first, second = (ours, theirs) if turn % 2 else (theirs, ours)
-        pair = first(), second()
-        pairs.append(pair if turn % 2 else pair[::-1])
+        step = 1 if turn % 2 else -1
+        turns.append([contender() for contender in contenders[::step]][::step])
+    return turns
+
+
+def tabulate(pairs: list[tuple[Figures, Figures]], rows: list[Row]) -> bool:
+    """Print rows for figures that were measured in pairs. True if every target is met."""
     all_met = True
     for row in rows:
         own, other = ([pair[side][row.figure] for pair in pairs] for side in (0, 1))
-        ratios = [a / b for a, b in zip(own, other, strict=True)]
+        ratios = [a - b if row.difference else a / b for a, b in zip(own, other, strict=True)]
         ratio, target = statistics.median(ratios), ""
-        if row.at_least or row.at_most:
-            met = (row.at_least or 0) <= ratio <= (row.at_most or float("inf"))
-            target = f"≥ {row.at_least:g}" if row.at_least else f"≤ {row.at_most:g}"
+        show = (lambda value: f"{value:+.2g}") if row.difference else short
+        if row.at_least is not None or row.at_most is not None:
+            least = -math.inf if row.at_least is None else row.at_least
+            most = math.inf if row.at_most is None else row.at_most
+            met = least <= ratio <= most
+            target = f"≤ {show(most)}" if row.at_least is None else f"≥ {show(least)}"
             target += "" if met else " **missed**"
             all_met &= met
-        medians = " | ".join(_short(statistics.median(side)) for side in (own, other))
-        span = f"{_short(min(ratios))}–{_short(max(ratios))}"
-        print(f"| {row.label} | {medians} | {_short(ratio)} ({span}) | {target} |", flush=True)
+        medians = " | ".join(short(statistics.median(side)) for side in (own, other))
+        span = f" ({show(min(ratios))} to {show(max(ratios))})" if len(ratios) > 1 else ""
+        print(f"| {row.label} | {medians} | {show(ratio)}{span} | {target} |", flush=True)
     return all_met
+
+
+def require_close(actual: Any, expected: Any) -> None:
+    """Refuse a timed run whose beliefs are not the expected ones. NaN never passes."""
+    errors = np.abs(np.asarray(actual, float) - expected) / np.maximum(1, np.abs(expected))
+    if not errors.max() <= 1e-8:
+        raise AssertionError(f"a timed run's answer is off by {errors.max():g}")
+
+
+def family(pids: list[int]) -> list[psutil.Process]:
+    """Processes and their descendants."""
+    roots = [psutil.Process(pid) for pid in pids]
+    return roots + [child for root in roots for child in root.children(recursive=True)]
 
 
 def pss_mib(pids: list[int]) -> float:
     """The memory of processes and their descendants, with shared pages counted once."""
-    roots = [psutil.Process(pid) for pid in pids]
-    family = roots + [child for root in roots for child in root.children(recursive=True)]
-    return sum(process.memory_full_info().pss for process in family) / 2**20
+    return sum(process.memory_full_info().pss for process in family(pids)) / 2**20
 
 
-def _short(value: float) -> str:
+def short(value: float) -> str:
+    """A figure as the table shows it."""
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"

@@ -1,53 +1,87 @@
 """beliefmesh as a contender, through its command line. Every run's answer is checked."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 import beliefmesh
 from beliefmesh.options import flag
-from benchmarks.harness import ENVIRONMENT, Figures, pss_mib
+from benchmarks.harness import ENVIRONMENT, ROOT, Figures, pss_mib, require_close
 
 COMMAND = [sys.executable, "-P", "-m", "beliefmesh"]
 
+Gauge = Callable[[subprocess.Popen[bytes]], Figures]
+"""Measures a launcher that has reached its first round."""
 
-def run(*extra: str, memory: bool = False, **options: Any) -> Figures:
-    """Time `beliefmesh run` with these options."""
+_EXPECTED: dict[str, beliefmesh.Result] = {}
+
+
+def run(
+    *extra: str,
+    gauge: Gauge | None = None,
+    transport: str = "ipc",
+    tree: Path = ROOT,
+    verb: str = "run",
+    **options: Any,
+) -> Figures:
+    """Time `beliefmesh run`, or another verb, with these options, from the source in `tree`."""
+    command = COMMAND if transport == "ipc" else [*COMMAND[:-1], "benchmarks.over_tcp", transport]
     flags = [text for name, value in options.items() for text in (flag(name), str(value))]
-    with tempfile.TemporaryDirectory() as folder:
-        log = Path(folder, "events.jsonl")
+    if (tree / "beliefmesh" / "report").is_dir():  # older revisions write no report
+        flags.append("--no-report")
+    environment = ENVIRONMENT | {"PYTHONPATH": str(tree)}
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as errors:
+        line = [*command, verb, *flags, *extra, "--json", "--out", folder]
         launched = time.time()
-        line = [*COMMAND, "run", *flags, *extra, "--json", "--out", folder]
-        with subprocess.Popen(line, stdout=subprocess.PIPE, env=ENVIRONMENT) as process:
+        process = subprocess.Popen(line, stdout=subprocess.PIPE, stderr=errors, env=environment)
+        with process:
+            assert process.stdout
             figures = {}
-            if memory:
-                while process.poll() is None and not _first_round(log):
+            if gauge:
+                while process.poll() is None and not _times(folder, "epoch"):
                     time.sleep(0.05)
-                time.sleep(1)  # by now every link is open
-                figures["pss"] = pss_mib([process.pid])
-            text = process.stdout.read1()
+                figures = gauge(process)
+            text = os.read(process.stdout.fileno(), 2**16)
             figures["answer"] = time.time() - launched
             text += process.stdout.read()
         figures["exit"] = time.time() - launched
-        figures["launch"] = _first_round(log) - launched
+        if process.returncode:
+            errors.seek(0)
+            raise AssertionError(f"{' '.join(line)} failed:\n{errors.read().decode()}")
+        if epochs := _times(folder, "epoch"):
+            figures |= {"launch": epochs[0] - launched, "epochs": len(epochs)}
     summary = json.loads(text)
     require_right([agent["settled"] for agent in summary["agents"].values()], **options)
     trial_rounds = summary["rounds"] * options.get("trials", 1)
     return figures | {"rate": trial_rounds / summary["seconds"]["rounds"]}
 
 
+def weigh(process: subprocess.Popen[bytes]) -> Figures:
+    """A gauge of total memory."""
+    time.sleep(1.5)  # links open on first use
+    return {"pss": pss_mib([process.pid])}
+
+
+def expected(**options: Any) -> beliefmesh.Result:
+    """The simulator's result for the first trial."""
+    options |= {"trials": 1}
+    if (key := repr(options)) not in _EXPECTED:
+        _EXPECTED[key] = beliefmesh.simulate(**options)
+    return _EXPECTED[key]
+
+
 def require_right(settled: Any, **options: Any) -> None:
-    """Refuse a timed run whose settled beliefs are not the simulator's."""
-    expected = beliefmesh.simulate(**options | {"trials": 1}).pooled
-    np.testing.assert_allclose(settled, np.broadcast_to(expected, np.shape(settled)), 1e-8, 1e-8)
+    """Refuse a timed run whose settled beliefs are not the mean of the simulated scores."""
+    require_close(settled, expected(**options).pooled)
 
 
-def _first_round(log: Path) -> float:
+def _times(folder: str, event: str) -> list[float]:
+    log = Path(folder, "events.jsonl")
     lines = log.read_text().split("\n")[:-1] if log.exists() else []
-    return next((e["time"] for e in map(json.loads, lines) if e["event"] == "epoch"), 0.0)
+    return [entry["time"] for entry in map(json.loads, lines) if entry["event"] == event]

@@ -3,6 +3,8 @@
 import multiprocessing
 import tempfile
 import time
+from multiprocessing.queues import SimpleQueue
+from multiprocessing.synchronize import Barrier
 
 import msgpack
 import numpy as np
@@ -10,6 +12,7 @@ import zmq
 
 from benchmarks.harness import Figures
 from coordinator.graphs import Graph
+from protocol.arrays import Ints
 
 _MORE = int(zmq.SNDMORE)
 
@@ -38,7 +41,15 @@ def run(graph: Graph, agents: int, rounds: int) -> Figures:
     return {"rate": rounds / (max(ends) - min(starts))}
 
 
-def _agent(index, out_degrees, targets, in_degrees, folder, barrier, times):
+def _agent(
+    index: int,
+    out_degrees: Ints,
+    targets: Ints,
+    in_degrees: Ints,
+    folder: str,
+    barrier: Barrier,
+    times: "SimpleQueue[tuple[float, float, int]]",
+) -> None:
     context = zmq.Context()
     inbound, outbound = context.socket(zmq.DEALER), context.socket(zmq.ROUTER)
     inbound.hwm = outbound.hwm = 0

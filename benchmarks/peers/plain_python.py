@@ -4,7 +4,7 @@ import subprocess
 import sys
 import time
 
-from benchmarks.harness import Figures, pss_mib
+from benchmarks.harness import ENVIRONMENT, ONE_THREAD, Figures, pss_mib
 
 _CODE = "import numpy.random, scipy.special, zmq, msgpack, msgspec; print(flush=True); input()"
 
@@ -12,9 +12,13 @@ _CODE = "import numpy.random, scipy.special, zmq, msgpack, msgspec; print(flush=
 def run(agents: int) -> Figures:
     """Time the start of the processes, and weigh them."""
     launched = time.perf_counter()
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    processes = [subprocess.Popen([sys.executable, "-c", _CODE], **pipes) for _ in range(agents)]
+    line, pipe = [sys.executable, "-c", _CODE], subprocess.PIPE
+    processes = [
+        subprocess.Popen(line, stdin=pipe, stdout=pipe, env=ENVIRONMENT | ONE_THREAD)
+        for _ in range(agents)
+    ]
     for process in processes:
+        assert process.stdout
         process.stdout.readline()
     figures = {"launch": time.perf_counter() - launched, "pss": pss_mib([p.pid for p in processes])}
     for process in processes:

@@ -1,0 +1,86 @@
+"""`simulate`, and the command's own start."""
+
+import json
+import subprocess
+import sys
+import time
+from functools import partial
+from typing import Any
+
+import beliefmesh
+from benchmarks import ours
+from benchmarks.harness import ENVIRONMENT, Figures, Row, compare, require_close
+from benchmarks.peers import numpy_loop
+from benchmarks.peers.world import default_world
+
+_ROUNDS = 10_000
+_IN_A_FRESH_PROCESS = """
+import json, sys, psutil
+from benchmarks.one_process import simulate
+simulate(agents=200, rounds=10)
+before = psutil.Process().memory_info().rss
+figures = simulate(**json.loads(sys.argv[1]))
+peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
+print(json.dumps(figures | {"memory": int(peak.split()[1]) / 2**10 - before / 2**20}))
+"""
+
+
+def one_trial(repeats: int) -> bool:
+    simulate(rounds=10)  # imports are not timed, on either side
+    loop = partial(numpy_loop.run, default_world(20), _ROUNDS, 1)
+    row = Row("`simulate`: rounds/s, against a numpy loop", "rate", at_least=3)
+    return compare(simulate, loop, [row], 3 * repeats)
+
+
+def many_trials(repeats: int) -> bool:
+    loop = partial(numpy_loop.run, default_world(20), _ROUNDS, 10)
+    row = Row("`simulate`, 1,000 trials: trial-rounds/s, against that loop", "rate", at_least=15)
+    return compare(partial(simulate, trials=1000), loop, [row], repeats)
+
+
+def many_agents(repeats: int) -> bool:
+    what = "`simulate`, 1,000 rounds: {} for 100,000 agents, against 10,000"
+    return compare(
+        partial(simulate_apart, agents=100_000, rounds=1000),
+        partial(simulate_apart, agents=10_000, rounds=1000),
+        [
+            Row(what.format("seconds"), "seconds", at_most=12),
+            Row(what.format("peak MiB"), "memory", at_most=12),
+        ],
+        repeats,
+    )
+
+
+def usage(repeats: int) -> bool:
+    return compare(
+        partial(_command, [*ours.COMMAND, "--help"], b"usage: beliefmesh"),
+        partial(_command, [sys.executable, "-c", "import numpy"], b""),
+        [Row('`beliefmesh --help` (s), against `python -c "import numpy"`', "seconds", at_most=2)],
+        3 * repeats,
+    )
+
+
+def simulate(**options: Any) -> Figures:
+    """Time the whole call, from the world's generation to the check against theory."""
+    began = time.perf_counter()
+    result = beliefmesh.simulate(**options)
+    seconds = time.perf_counter() - began
+    require_close(result.settled, result.scores.mean(axis=0))
+    if set(result.check.steps.values()) != {"passed"}:
+        raise AssertionError(f"a timed run failed its check: {result.check.problems}")
+    return {"seconds": seconds, "rate": result.rounds * len(result.trials.outcome) / seconds}
+
+
+def simulate_apart(**options: Any) -> Figures:
+    """`simulate` in a new process, with the memory that it adds to the imports'."""
+    line = [sys.executable, "-c", _IN_A_FRESH_PROCESS, json.dumps(options)]
+    return dict(json.loads(subprocess.check_output(line, env=ENVIRONMENT)))
+
+
+def _command(line: list[str], opening: bytes) -> Figures:
+    began = time.perf_counter()
+    output = subprocess.check_output(line, env=ENVIRONMENT)
+    seconds = time.perf_counter() - began
+    if not output.startswith(opening):
+        raise AssertionError(f"{line} printed {output!r:.100}")
+    return {"seconds": seconds}

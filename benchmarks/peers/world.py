@@ -1,0 +1,27 @@
+"""The default world, as the plain arrays that peers start from."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from agent.learner import Learner
+from beliefmesh.experiment import load_experiment
+from beliefmesh.study import open_study
+from protocol.arrays import Floats
+
+
+class World(NamedTuple):
+    """The first trial's evidence, and what the agents' observations are drawn from."""
+
+    evidence: Floats
+    """(agents, hypotheses, symbols)."""
+    truths: Floats
+    """(agents, symbols)."""
+
+
+def default_world(agents: int) -> World:
+    """What `--agents` generates."""
+    study = open_study(load_experiment(None, {"agents": agents}))
+    data = study.load_agents()
+    evidence = Learner(dict(enumerate(data)), study.plan.terms).evidence
+    return World(evidence.swapaxes(0, 1), np.array([own.truth for own in data]))
