@@ -62,9 +62,8 @@ def _drive(machine: AgentMachine, links: Links) -> m.Stop:
     clock = Clock()
     while machine.stop is None:
         machine.tick(clock.now())
-        wait = (
-            int(1000 * machine.feed.interval) if machine.feed and machine.feed.interval else TICK_MS
-        )
+        interval = machine.feed.interval if machine.feed else None
+        wait = int(1000 * interval) if interval else TICK_MS
         if machine.mixer and machine.mixer.mixing:
             machine.mixer.mix()  # blocks on the peers alone, which is faster than polling
         elif links.inbound in dict(links.poller.poll(wait)) and (share := links.receive()):

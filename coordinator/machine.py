@@ -108,7 +108,6 @@ class CoordinatorMachine:
             self._judge_probe(self.epoch, now)
         elif isinstance(self.epoch, Mixing) and self.epoch.conclusion:
             if self.epoch.news:
-                self.trajectory.states.clear()
                 self._begin_mixing(self.epoch.members, None)
         elif self.epoch and self.epoch.stuck_for(limits.STALL_CALLS * 2**self._stalls):
             self._on_stall(self.epoch)
@@ -264,7 +263,10 @@ class CoordinatorMachine:
         memory.fingerprints |= {join.agent: join.fingerprint for join in joins.values()}
         memory.recorded |= {join.agent: join.rounds for join in joins.values()}
         memory.epoch += 1
-        if self.course:
+        if self.plan.live:
+            memory.next_round = 1
+            self.trajectory.states.clear()
+        elif self.course:
             memory.next_round = self.course.next_round
         self._ports.remember(memory)
 

@@ -21,11 +21,10 @@ class Plan:
     join_wait: float = 600.0
     grace: float = 60.0
     live: bool = False
+    """Whether readings keep coming. Each epoch is then like a run of one round."""
 
     def observing_rounds(self, recorded: list[int | None]) -> int:
         """The rounds with observations, given how many each agent's recording fills."""
-        if self.live:  # readings are absorbed between epochs
-            return 0
         if self.rounds is not None:
             return self.rounds
         return max((max(1, n) for n in recorded if n is not None), default=DEFAULT_ROUNDS)

@@ -43,8 +43,9 @@ def bind(socket: Socket, endpoint: str) -> str:
     try:
         socket.bind(endpoint)
     except zmq.ZMQError as error:
+        reason = zmq.strerror(error.errno or 0)
         raise InputError(
-            f"Cannot listen on {endpoint.removeprefix('tcp://')}: {zmq.strerror(error.errno or 0)}. "
+            f"Cannot listen on {endpoint.removeprefix('tcp://')}: {reason}. "
             "Choose a free port, and an address of this machine."
         ) from None
     return socket.getsockopt_string(zmq.LAST_ENDPOINT)
