@@ -175,6 +175,7 @@ class AgentMachine:
         if self.feed:
             self._frozen, self._news = self.feed.poll(), False
             self._frozen.attune(self._data)
+            self._learner.seek(epoch.observed)  # or the mixer would, and undo the next line
             self._learner.hold(self._frozen.observed)
         self.mixer = Mixer(
             self._run, self._index, epoch, self._learner, self._ports, report, self.on_share
