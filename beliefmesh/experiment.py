@@ -181,7 +181,7 @@ def load_experiment(source: ExperimentSource, options: Mapping[str, Any]) -> Exp
         graph = graph | chosen if chosen.get("kind") == graph.get("kind") else chosen
     overrides: dict[str, dict[str, Any]] = {"": {}, "graph": {}, "world": {}, "table": {}}
     for name, value in given.items():
-        overrides[OPTIONS[name].section][name] = _from_here(name, value) if path else value
+        overrides[OPTIONS[name].section][name] = from_here(name, value) if path else value
     tabled = bool(table or overrides["table"])
 
     if not isinstance(agents, list | tuple):
@@ -247,14 +247,14 @@ def is_given(value: Any) -> bool:
     return value is not None and not (isinstance(value, dict) and not value)
 
 
-def _from_here(name: str, value: Any) -> Any:
+def from_here(name: str, value: Any) -> Any:
     """An option's value, with any path in it made independent of the experiment file's folder."""
     if name not in _PATH_OPTIONS:
         return value
     if isinstance(value, Mapping):
-        return {key: _from_here(name, item) for key, item in value.items()}
+        return {key: from_here(name, item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_from_here(name, item) for item in value]
+        return [from_here(name, item) for item in value]
     if name == "model" and isinstance(value, str):
         column, equals, model = value.rpartition("=")
         return f"{column}{equals}{Path(model).expanduser().absolute()}" if ":" in model else value

@@ -8,6 +8,7 @@ from typing import Any
 
 from beliefmesh import run_folder
 from beliefmesh.live.verdicts import verdict_of
+from beliefmesh.repeat import repeat_command
 from beliefmesh.request import Request
 from beliefmesh.result import Result, build_result, failure_summary
 from coordinator.conclusion import Conclusion
@@ -39,6 +40,8 @@ class Journal:
         self._started = request.started
         self._first_round: float | None = None
         self._last_observation: float | None = None
+        if "repeat" not in settings:
+            self.settings = settings | {"repeat": repeat_command(request, settings)}
         if request.launch.resume is not None:
             self.folder = request.launch.resume
         elif request.out is not None:

@@ -15,6 +15,7 @@ import numpy as np
 from beliefmesh import run_folder
 from beliefmesh.options import StrPath
 from beliefmesh.result import SUMMARY_FORMAT, History, Result, Trials
+from beliefmesh.tables.sensor_use import SensorUse
 from coordinator.check import Check, Status, StepResult
 from protocol.arrays import Array, Floats
 from protocol.errors import InputError, RunError
@@ -25,12 +26,21 @@ _DAMAGE = (
 )  # fmt: skip
 
 
+class _Column(msgspec.Struct):
+    model: str
+    rho: float
+    rho_from: str
+    readings: float
+    effective: float
+
+
 class _Agent(msgspec.Struct):
     pid: int
     weight: float | None
     running: list[float | None]
     settled: list[float | None]
     score: list[float | None]
+    columns: dict[str, _Column] = {}
 
 
 class _Check(msgspec.Struct):
@@ -55,25 +65,28 @@ class _Summary(msgspec.Struct):
     rounds: int
     settling_rounds: int
     seconds: dict[str, float]
+    notes: list[str]
     agents: dict[str, _Agent]
 
 
 class _Settings(msgspec.Struct):
     """The settings that a result's own methods rely on."""
 
-    command: str
-    experiment: str | None
     hypotheses: list[str]
     rule: str
+    seed: int
+    alpha: float
     graph: dict[str, Any]
     world: dict[str, Any] | None
     truth: str | None
     truth_known: bool
+    repeat: str | None = None
 
 
 class _Event(msgspec.Struct):
     event: str
     round: int | None = None
+    epoch: int = 1
 
 
 def load(folder: StrPath) -> Result:
@@ -129,6 +142,12 @@ def load(folder: StrPath) -> Result:
         settings=settings,
         events=read_events(folder),
         folder=folder,
+        sensors=[
+            SensorUse(name, column, **msgspec.structs.asdict(use))
+            for name, agent in summary.agents.items()
+            for column, use in agent.columns.items()
+        ],
+        notes=summary.notes,
     )
 
 

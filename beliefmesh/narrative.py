@@ -13,7 +13,7 @@ from protocol.errors import listing
 _MEANINGS = {
     "converged": "every belief is within 0.1 of Theorem 1's limit",
     "on-course": "the beliefs are where this many observations should put them, short of the limit",
-    "estimated": "the arithmetic holds, but there is no known limit to compare with",
+    "estimated": "the arithmetic holds, but the limit is only estimated from the observations",
 }
 
 
@@ -32,7 +32,9 @@ class Narrative(NamedTuple):
     scope: str
     verdicts: TextTable
     answer: str
+    threshold: str
     remarks: list[str]
+    sensors: list[str]
     check: list[str]
     trials_title: str
     trials: list[TextTable]
@@ -54,7 +56,9 @@ def narrate(result: Result) -> Narrative:
         f"The first of {count:,} trials:" if count > 1 else "",
         _verdicts(result),
         result.answer,
+        _threshold(result) if result.verdicts and result.outcome != "failed" else "",
         _remarks(result),
+        [line for line in sensor_lines(result.sensors, result.notes) if line],
         _check(result),
         f"All {count:,} trials, with {CONFIDENCE:.0%} confidence intervals:" if several else "",
         _trials(result) if several else [],
@@ -68,7 +72,7 @@ def number(value: float | None) -> str:
     """A belief for people to read."""
     if value is None or math.isnan(value):
         return "-"
-    return f"{value:.4g}" if abs(value) >= 1e7 else f"{value + 0.0:.4f}"
+    return f"{value:.4g}" if abs(value) >= 1e7 else f"{value:z.4f}"
 
 
 def percent(share: float) -> str:
@@ -90,12 +94,22 @@ def _verdicts(result: Result) -> TextTable:
         "settled log-belief": [*map(number, result.settled.mean(axis=0))],
     }
     if not np.isnan(result.limit).all():
-        columns["limit"] = [*map(number, result.limit)]
+        estimated = result.check.status == "estimated"
+        columns["estimated limit" if estimated else "limit"] = [*map(number, result.limit)]
         columns["gap"] = [*map(number, result.check.gap)]
     if not result.verdicts:
         return _by_columns(columns)
     columns["verdict"] = list(result.verdicts.values())
     return _by_columns(columns)._replace(words=(0, len(columns) - 1))
+
+
+def _threshold(result: Result) -> str:
+    alpha, agents = result.settings["alpha"], len(result.agents)
+    bound = number(-math.log(alpha) / agents)
+    return (
+        f"With {counted(agents, 'agent')} and α = {alpha:g}, a hypothesis is supported at "
+        f"{bound} or more, and rejected at -{bound} or less."
+    )
 
 
 def _remarks(result: Result) -> list[str]:
@@ -108,7 +122,7 @@ def _remarks(result: Result) -> list[str]:
         if verdict == "rejected":
             agents = [f"{name} ({score:.1f})" for name, score in result.against(hypothesis)]
             remarks.append(f"Most against {hypothesis}: {', '.join(agents)}")
-    return [*remarks, *sensor_lines(result.sensors, result.notes)]
+    return remarks
 
 
 def _check(result: Result) -> list[str]:
@@ -116,7 +130,11 @@ def _check(result: Result) -> list[str]:
     if check.status == "failed":
         return ["Check: failed.", *(f"  {problem}" for problem in check.problems)]
     passed = [step for step, outcome in check.steps.items() if outcome == "passed"]
-    return [f"Check: {check.status}; {_MEANINGS[check.status]}.", f"Passed: {', '.join(passed)}."]
+    meaning, several = _MEANINGS[check.status], len(result.trials.outcome) > 1
+    if check.status == "estimated" and np.isnan(result.limit).all():
+        meaning = "the arithmetic holds, but there is no known limit to compare with"
+    scope = " Conservation and agreement hold in every trial." if several else ""
+    return [f"Check: {check.status}; {meaning}.", f"Passed: {', '.join(passed)}.{scope}"]
 
 
 def _trials(result: Result) -> list[TextTable]:

@@ -47,7 +47,7 @@ def _parts(result: Result) -> Iterator[RenderableType]:
     yield tabulate(story.verdicts)
     yield Text()
     yield Text(story.answer, "bold")
-    yield from map(Text, story.remarks)
+    yield from map(Text, story.remarks + story.sensors)
     yield Text()
     yield Text(story.check[0], "bold red" if result.check.status == "failed" else "")
     yield from map(Text, story.check[1:])

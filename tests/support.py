@@ -12,6 +12,12 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 CASES = ROOT / "tests" / "cases"
+SENSORS = ROOT / "examples" / "sensors"
+TABLES = {
+    "evidence": SENSORS / "labelled.csv",
+    "observations": SENSORS / "today.csv",
+    "label": "state",
+}
 BELIEFMESH = [sys.executable, "-P", "-m", "beliefmesh"]
 
 

@@ -6,19 +6,29 @@ import dataclasses
 import re
 import shlex
 import shutil
+import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
 import beliefmesh
 from beliefmesh import run_folder
 from beliefmesh.cli import main
-from beliefmesh.report.repeat import repeat_command
 from beliefmesh.terminal import show
-from tests.support import CASES, assert_close, command, require
+from tests.support import (
+    BELIEFMESH,
+    CASES,
+    TABLES,
+    assert_close,
+    command,
+    environment,
+    events,
+    require,
+)
 
 OFFLINE = [
     "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
@@ -162,19 +172,54 @@ def test_the_report_can_wait_and_figures_can_be_files():
     ("experiment", "options"),
     [
         (None, {"graph": "random", "probability": 0.3, "truth": "none", "evidence_size": (3, 9)}),
-        (None, {"hypotheses": 5, "symbols": 4, "batch": 3, "rule": "surrogate", "agents": 7}),
+        (None, {"hypotheses": 5, "batch": np.int64(3), "rule": "surrogate", "seed": 4}),
         (CASES / "three-dice" / "experiment.toml", {"truth": "loaded"}),
+        (
+            None,
+            {"graph": "-my edges.csv", "undirected": True, "edge_columns": ["target", "source"]},
+        ),
+        (None, TABLES | {"independent": True, "ignore": ["valve", "knocks"]}),
+        (None, TABLES | {"model": {"flow": "bins"}, "columns": ("flow", "valve")}),
     ],
 )
-def test_the_command_shown_repeats_the_run(experiment, options):
-    first = beliefmesh.simulate(experiment, rounds=5, seed=4, **options)
-    words = shlex.split(repeat_command(first.settings))
-    assert main([*words[1:], "--out", "again", "--no-report"]) == 0
-    again = beliefmesh.load("again")
-    assert_close(again.history.beliefs, first.history.beliefs, 0)
-    assert again.settings["truth"] == first.settings["truth"]
+def test_the_command_shown_repeats_the_run_from_any_folder(experiment, options, tmp_path):
+    Path("-my edges.csv").write_text("a,b\nb,c\nc,d\n")
+    first = beliefmesh.simulate(experiment, rounds=5, **options)
+    Path("elsewhere").mkdir()
+    define = f'beliefmesh() {{ {shlex.join(BELIEFMESH)} "$@" --no-report --out "$AGAIN"; }}'
+    script, variables = f"{define}; {first.settings['repeat']}", {"AGAIN": str(tmp_path / "again")}
+    subprocess.run(
+        ["bash", "-c", script], cwd="elsewhere", env=environment(**variables), check=True
+    )
+    assert_close(beliefmesh.load("again").history.beliefs, first.history.beliefs, 0)
 
 
 def test_no_command_is_shown_for_python_objects():
-    result = beliefmesh.simulate(agents=2, rounds=5, graph=[[(0, 1), (1, 0)]])
-    assert repeat_command(result.settings) is None
+    labels = pd.read_csv(TABLES["evidence"])["state"].tolist()
+    for options in [
+        {"agents": 2, "graph": [[(0, 1), (1, 0)]]},
+        TABLES | {"label": labels, "ignore": "state"},
+        TABLES | {"observations": pd.read_csv(TABLES["observations"])},
+    ]:
+        assert beliefmesh.simulate(rounds=5, **options).settings["repeat"] is None
+
+
+def test_a_run_on_tables_shows_its_sensors_and_what_was_left_out(browser):
+    beliefmesh.simulate(**TABLES, ignore="valve", model="flow=bins", out="run", report=False)
+    assert main(["report", "run"]) == 0
+    with opened(browser, "run") as page:
+        assert "flow\tflow\tbins\t" in page.inner_text("#sensors ~ div")
+        assert "Left out valve" in page.inner_text("main")
+        assert "--ignore valve --model flow=bins" in page.inner_text("#command")
+
+
+def test_real_faults_are_listed_and_break_the_lines(browser):
+    result = beliefmesh.run(agents=3, rounds=20_000, chaos=2, out="run")
+    starts = [event["round"] for event in events("run", "epoch")[1:]]
+    assert starts
+    with opened(browser, "run") as page:
+        kinds = page.locator("#faults ~ div td:nth-child(2)").all_text_contents()
+        assert kinds.count("died") == len(events("run", "fault")) > 0
+        assert kinds.count("recovery") == len(starts)
+    rounds, gap = result.plot("gap").axes[0].lines[1].get_data()
+    assert (rounds[np.isnan(gap)] + 0.5).tolist() == starts

@@ -12,7 +12,7 @@ import pytest
 
 import beliefmesh
 from beliefmesh.cli import main
-from tests.support import CASES, environment
+from tests.support import CASES, TABLES, environment
 
 SMALL = {"agents": 3, "rounds": 50, "report": False}
 IMPOSSIBLE = {
@@ -40,6 +40,7 @@ def assert_same(first, second):
         (None, {"trials": 5, "rounds": 50, "rule": "surrogate"}),
         (CASES / "deaf" / "experiment.toml", {}),
         (IMPOSSIBLE, {}),
+        (None, TABLES | {"ignore": "valve"}),
     ],
 )
 def test_load_gives_back_the_whole_result(experiment, options):
@@ -137,7 +138,7 @@ def test_the_beliefs_figure_shows_the_results_numbers():
     result = beliefmesh.simulate(**SMALL, hypotheses=30, truth="h29")
     assert "h29" in result.plot().axes[-1].get_title("left")
     (axes,) = result.plot(hypotheses=["h7"]).axes
-    mean, limit = (line.get_ydata() for line in axes.lines)
+    mean, limit, _ = (line.get_ydata() for line in axes.lines)
     assert (mean[-1], limit[0]) == pytest.approx((result.pooled[7], result.limit[7]))
     paths = axes.collections[0].get_paths()
     assert [path.vertices[49, 1] for path in paths] == pytest.approx(result.running[:, 7])

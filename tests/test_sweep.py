@@ -1,6 +1,7 @@
 """Sweeps, on local processes and on a Dask cluster."""
 
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -15,7 +16,16 @@ import pytest
 
 import beliefmesh
 from beliefmesh.cli import main
-from tests.support import assert_close, command, environment, finish, start, wait_for
+from tests.support import (
+    SENSORS,
+    TABLES,
+    assert_close,
+    command,
+    environment,
+    finish,
+    start,
+    wait_for,
+)
 
 GRID = {"vary": {"agents": [3, 5], "rule": ["uncertain", "surrogate"]}, "rounds": 60, "trials": 20}
 COINS = """
@@ -96,6 +106,31 @@ def test_any_key_of_the_file_can_be_varied(coins):
     assert Path("out/sweep.svg").read_text().startswith("<?xml")
 
 
+def test_a_sweep_over_tables_and_their_keys(capsys, monkeypatch):
+    shutil.copytree(SENSORS, "data")
+    Path("data/e.toml").write_text('[table]\nevidence = "labelled.csv"\nlabel = "state"\n')
+    varied = [
+        "observations=data/today.csv,data/unknown.csv",
+        "table.model.flow=bins,gaussian",
+        "columns=[flow,valve],flow",
+    ]
+    monkeypatch.setattr("beliefmesh.sweeps.grid._BULKY_BYTES", 0)
+    line = ["sweep", "data/e.toml", *(f"--vary={text}" for text in varied), "--workers", "1"]
+    assert main([*line, "--out", "out"]) == 0
+    table = pd.read_csv("out/sweep.csv")
+    expected = beliefmesh.simulate(
+        **TABLES | {"observations": "data/unknown.csv"},
+        model="flow=gaussian",
+        columns=["flow", "valve"],
+    )
+    rows = table[table["columns"] != "flow"].tail(len(expected.hypotheses))
+    assert_close(rows["belief"], expected.pooled)
+    assert table.groupby([*table.columns[:3]])["belief"].sum().nunique() == 8
+    assert expected.answer in capsys.readouterr().out
+    titles = [axes.get_title("left") for axes in beliefmesh.plot_sweep(table, y="belief").axes]
+    assert titles == [f"settled log-belief, {name}" for name in expected.hypotheses]
+
+
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_sweep_leaves_no_worker_and_resumes(how, coins, monkeypatch):
     grid = [coins, "--vary", "seed=" + ",".join(map(str, range(8))), "--rounds", "20000"]
@@ -167,7 +202,8 @@ def test_the_plot_shows_the_tables_numbers():
     for line, rule in zip(axes.lines, GRID["vary"]["rule"], strict=True):
         rows = table[(table["rule"] == rule) & (table["hypothesis"] == "h1")]
         assert line.get_xydata().tolist() == rows[["agents", "best"]].to_numpy().tolist()
-    assert len(beliefmesh.plot_sweep(table, "sweep.pdf", x="rule").axes) == 6
+    usual = beliefmesh.plot_sweep(table, "sweep.pdf", x="rule").axes
+    assert [axes.get_title("left") for axes in usual[1:3]] == ["truth rejected", "wrong best"]
 
 
 @pytest.mark.parametrize(

@@ -124,7 +124,9 @@ def test_a_tie_with_the_truth_is_not_wrong_but_is_counted():
 
 
 def test_where_no_hypothesis_is_true_any_best_is_wrong():
-    rates = beliefmesh.simulate(**SMALL, truth="none", trials=60).statistics.rates
+    rates = beliefmesh.simulate(
+        agents=4, rounds=200, evidence_size=(1, 3), truth="none", trials=60
+    ).statistics.rates
     assert 0 < rates["wrong_best"].count == 60 - rates["none_of_these"].count
     assert rates["truth_rejected"] is rates["identified"] is None
 

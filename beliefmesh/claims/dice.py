@@ -51,7 +51,7 @@ def reproduce(seed: int) -> Claim:
         _draw_beliefs(axes["surrogate"], surrogate, "the surrogate rule discards the true die, A")
         _draw_beliefs(axes["uncertain"], uncertain, "the uncertain rule keeps A and B")
         axes["uncertain"].axhline(np.log(0.01), c=style.INK, lw=0.8, label="rejected, α = 0.01")
-        style.legend(figure, style.labelled(axes["uncertain"], axes["simplex"]), 6)
+        style.legend(figure, style.labelled(axes["uncertain"], axes["simplex"]))
     return Claim(
         "The dice: estimates from few rolls can point to the wrong die",
         "Three three-sided dice were tried beforehand: A only 4 times, B and C 20 times each. "

@@ -28,10 +28,11 @@ def _report(arguments: argparse.Namespace) -> int:
         raise
     print(write_report(result, folder))
     if arguments.figures:
-        from beliefmesh.figures.run import available
+        from beliefmesh.figures.run import plot_all
+        from beliefmesh.figures.style import save
 
-        for name in available(result):
-            result.plot(name, path := folder / f"figure-{name}.{arguments.figures}")
+        for name, figure in plot_all(result).items():
+            save(figure, path := folder / f"figure-{name}.{arguments.figures}")
             print(path)
     if arguments.csv:
         from beliefmesh.frames import TABLES, write_csv

@@ -53,10 +53,12 @@ def _sweep(arguments: argparse.Namespace) -> int:
 
     recipe = _recipe(arguments)
     vary = _parse_vary(recipe.vary)
+    out = arguments.out or NewUnder(Path("runs"))
+    if arguments.resume:
+        out = arguments.resume.absolute()
     with contextlib.chdir(recipe.directory):
         points = make_grid(recipe.experiment, vary, recipe.options)
-    out = arguments.resume or arguments.out or NewUnder(Path("runs"))
-    table, folder = run_sweep(points, arguments.workers, arguments.dask, out, True, recipe)
+        table, folder = run_sweep(points, arguments.workers, arguments.dask, out, True, recipe)
     assert folder is not None
     more = [Text(f"and {len(points) - _MOST_ROWS:,} more")] if len(points) > _MOST_ROWS else []
     print_parts([tabulate(_overview(table, list(vary))), *more, Text(f"\nTable: {folder / TABLE}")])
@@ -111,26 +113,38 @@ def _split(text: str) -> Iterator[str]:
 
 
 def _parse_value(name: str, text: str) -> Any:
+    """An option's value as on the command line, or a key's as in TOML. Words need no quotes."""
+    option = OPTIONS.get(name)
+    if option is None:
+        with contextlib.suppress(ValueError):
+            return tomllib.loads(f"v = {text}")["v"]
+    if text.startswith("[") and text.endswith("]"):
+        items = [item.strip("\"'") for item in _split(text[1:-1]) if item]
+        if option is None or option.many or name == "edge_columns":
+            return items
     try:
-        return OPTIONS[name].parse(text) if name in OPTIONS else tomllib.loads(f"v = {text}")["v"]
+        return option.parse(text) if option else text
     except (ValueError, OverflowError):
-        if name in OPTIONS:
-            raise InputError(f"--vary {name}: {text!r} is not a valid value. See --help.") from None
-        return text
+        raise InputError(f"--vary {name}: {text!r} is not a valid value. See --help.") from None
 
 
 def _overview(table: "DataFrame", varied: list[str]) -> "TextTable":
-    """A row per point: its rates, and the hypothesis that was best most often."""
+    """A row per point: its answer, or with trials its rates and the most often best hypothesis."""
     from beliefmesh.narrative import TextTable, percent
     from beliefmesh.trial_statistics import RATES
 
-    rates = [name for name in RATES if table[name].any()]  # the table has those that never happen
+    several = table["trials"].max() > 1
+    # Rates that are 0 throughout are left to the file.
+    rates = [name for name in RATES if several and table[name].any()]
     rows = []
     for labels, point in itertools.islice(table.groupby(varied, sort=False), _MOST_ROWS):
         first, most = point.iloc[0], point["best"].max()
         leaders = listing(point["hypothesis"][point["best"] == most], 3)
         best = f"{leaders} ({percent(most)})" if most > 0 else "-"
         cells = [percent(first[name]) for name in rates]
-        rows.append([*map(str, labels), *cells, best, first["check"]])
-    header = [*varied, *(RATES[name] for name in rates), "most often best", "check"]
-    return TextTable(header, rows, (*range(len(varied)), len(header) - 2, len(header) - 1))
+        rows.append(
+            [*map(str, labels), *cells, best if several else first["answer"], first["check"]]
+        )
+    header = [*varied, *(RATES[name] for name in rates), "most often best" if several else "answer"]
+    words = *range(len(varied)), len(header) - 1, len(header)
+    return TextTable([*header, "check"], rows, words)

@@ -13,31 +13,37 @@ from matplotlib.patches import Patch
 
 from beliefmesh.experiment import require_known
 from beliefmesh.figures import style
-from beliefmesh.figures.style import COLOURS, DASHES, INK, literal
+from beliefmesh.figures.style import COLOURS, DASHES, GREY, INK, literal
 from beliefmesh.figures.timeline import timeline
+from beliefmesh.incidents import recoveries
 from beliefmesh.options import StrPath
 from beliefmesh.result import Result
 from coordinator.check import CONVERGED_GAP
 from protocol import pushsum
-from protocol.arrays import Floats, Ints
+from protocol.arrays import Bools, Floats, Ints
 from protocol.errors import InputError
 
 MOST_HYPOTHESES = len(COLOURS)
 _MOST_LINES = 40
-_MOST_POINTS = 300
+_MOST_POINTS = 200
 _LEAST_SHOWN = 1e-16
 
 
 class _View(NamedTuple):
-    """What the figures show: a few hypotheses, at the sampled rounds and then as settled."""
+    """What the figures show: a few hypotheses, at the sampled rounds and then as settled.
+
+    A row of NaN stands before each recovery, so that no line joins what mixing did not.
+    """
 
     result: Result
     places: list[int]
-    rounds: Ints
+    rounds: Floats
+    weights: Floats
+    """(rounds, agents)."""
     beliefs: Floats
-    """(rounds, agents, shown hypotheses)."""
+    """(shown hypotheses, rounds, agents)."""
     mean: Floats
-    """Σw / Σy, (rounds, shown hypotheses): the pooled value, however wild the agents' own."""
+    """Σw / Σy, (shown hypotheses, rounds): the pooled value, however wild the agents' own."""
 
     def name(self, column: int, most: int = 28) -> str:
         return literal(self.result.hypotheses[self.places[column]], most)
@@ -51,6 +57,12 @@ def plot(
     if figure not in available(result):
         raise InputError("The figure 'trials' needs more than one trial. Run with trials=1000.")
     return style.save(FIGURES[figure](_view(result, shown_hypotheses(result, names))), path)
+
+
+def plot_all(result: Result) -> dict[str, Figure]:
+    """Draw every figure that this result has."""
+    view = _view(result, shown_hypotheses(result))
+    return {name: FIGURES[name](view) for name in available(result)}
 
 
 def available(result: Result) -> list[str]:
@@ -73,29 +85,30 @@ def shown_hypotheses(result: Result, names: Sequence[str] | None = None) -> list
 
 def _view(result: Result, places: list[int]) -> _View:
     history, last = result.history, result.rounds + result.settling_rounds
-    before = history.rounds < last
-    beliefs, weights = history.beliefs[:, :, places][before], history.weights[before][:, :, None]
-    mean = np.nansum(beliefs * weights, axis=1) / np.nansum(weights, axis=1)
-    settled = np.full((1, len(history.agents), len(places)), np.nan)
-    settled[0, np.isin(history.agents, result.agents)] = result.settled[:, places]
-    return _View(
-        result,
-        places,
-        np.append(history.rounds[before], last),
-        np.concatenate([beliefs, settled]),
-        np.vstack([mean, result.settled[:, places].mean(axis=0)]),
-    )
+    breaks = np.array(recoveries(result.events), float) - 0.5
+    rounds = np.union1d(np.append(breaks, last), history.rounds)
+    rows = rounds.searchsorted(history.rounds)
+    weights = np.full((len(rounds), len(history.agents)), np.nan)
+    beliefs = np.full((len(places), *weights.shape), np.nan)
+    weights[rows], beliefs[:, rows] = history.weights, history.beliefs.transpose(2, 0, 1)[places]
+    total = np.nansum(weights, axis=1)
+    mean = np.nansum(beliefs * weights, axis=2) / np.where(total > 0, total, np.nan)
+    end, settled = rounds.searchsorted(last), result.settled[:, places].T
+    beliefs[:, end, np.isin(history.agents, result.agents)] = settled
+    mean[:, end] = settled.mean(axis=1)
+    return _View(result, places, rounds, weights, beliefs, mean)
 
 
 def _beliefs(view: _View) -> Figure:
     result, count = view.result, len(view.places)
+    limits = result.limit[view.places]
+    frames = _shared([*map(_frame, view.beliefs, np.column_stack([view.mean, limits]))])
     with style.canvas(3.3 if count <= 3 else 5.8) as figure:
         all_axes = style.panels(figure, count)
         for column, (axes, place) in enumerate(zip(all_axes, view.places, strict=True)):
-            beliefs, limit = view.beliefs[:, :, column], result.limit[place]
-            mean = view.mean[:, column]
+            beliefs, mean, limit = view.beliefs[column], view.mean[column], limits[column]
             timeline(axes, result, 5)
-            low, high = _frame(beliefs, np.append(mean, limit))
+            low, high = frames[column]
             near = low - (high - low) / 2, high + (high - low) / 2
             _each_agent(axes, view.rounds, beliefs, COLOURS[column], near)
             axes.plot(view.rounds, mean, color=INK, lw=1.1, label="weighted mean", **_dots(mean))
@@ -103,6 +116,7 @@ def _beliefs(view: _View) -> Figure:
                 estimated = result.check.status == "estimated"
                 label = "estimated limit" if estimated else "limit"
                 axes.axhline(limit, color=INK, lw=1, ls="--", label=label)
+            axes.axhline(0, color=GREY, lw=0.5, zorder=0.5)
             axes.set_ylim(low, high)
             axes.yaxis.set_major_formatter(_belief_label(low, high))
             axes.locator_params("y", nbins=6)
@@ -111,45 +125,43 @@ def _beliefs(view: _View) -> Figure:
             _note_unseen(axes, beliefs, *near, limit)
             if (spec := axes.get_subplotspec()) and spec.is_first_col():
                 axes.set_ylabel("log-belief")
-        style.legend(figure, _agent_key(view) + style.labelled(*all_axes), 6)
+        style.legend(figure, _agent_key(view) + style.labelled(*all_axes))
     return figure
 
 
 def _gap(view: _View) -> Figure:
     limit = view.result.limit[view.places]
     if np.isfinite(limit).any():
-        gaps = np.abs(view.mean - np.where(np.isfinite(limit), limit, np.nan))
+        gaps = np.abs(view.mean - np.where(np.isfinite(limit), limit, np.nan)[:, None])
         if view.result.check.status == "estimated":
             return _falling(view, gaps, "|weighted mean − estimated limit|")
         return _falling(view, gaps, "|weighted mean − limit|", CONVERGED_GAP, "converged")
     # Settling leaves the mean where it is, so there would be only rounding to show.
-    observing = view.rounds[:, None] < view.result.rounds
-    distances = np.where(observing, np.abs(view.mean - view.mean[-1]), np.nan)
+    observing = view.rounds < view.result.rounds
+    distances = np.where(observing, np.abs(view.mean - view.mean[:, -1:]), np.nan)
     return _falling(view, distances, "|weighted mean − settled belief|")
 
 
 def _disagreement(view: _View) -> Figure:
     low, high = _extremes(view.beliefs)
     spread = (high - low) / np.fmax(1, _extremes(np.abs(view.beliefs))[0])
-    history = view.result.history
-    starved = history.rounds[(history.weights < pushsum.LEAST_WEIGHT).any(axis=1)]
-    spread[np.isin(view.rounds, starved)] = np.nan
+    starved = (view.weights < pushsum.LEAST_WEIGHT).any(axis=1)
+    spread[:, starved] = np.nan
     figure = _falling(view, spread, "disagreement among agents", pushsum.TOLERANCE, "settled")
-    if len(starved):
+    if starved.any():
         _note(figure.axes[0], "not drawn while an agent's weight is too small to give a belief")
     return figure
 
 
 def _weights(view: _View) -> Figure:
-    history = view.result.history
-    weights = np.maximum(history.weights, pushsum.LEAST_WEIGHT)
+    weights = np.maximum(view.weights, pushsum.LEAST_WEIGHT)
     with style.canvas(3.0) as figure:
         axes = figure.add_subplot(ylabel="weight")
         timeline(axes, view.result, 10)
         style.log_y(axes, np.nanmin(weights, initial=1), np.nanmax(weights, initial=1.1))
-        _each_agent(axes, history.rounds, weights, COLOURS[0], axes.get_ylim())
+        _each_agent(axes, view.rounds, weights, COLOURS[0], axes.get_ylim())
         axes.axhline(1, color=INK, lw=1, ls="--", label="mean")
-        style.legend(figure, _agent_key(view) + style.labelled(axes), 6)
+        style.legend(figure, _agent_key(view) + style.labelled(axes))
     return figure
 
 
@@ -184,41 +196,52 @@ def _falling(
         timeline(axes, view.result, 10)
         style.log_y(axes, low, shown.max(initial=2 * low))
         entries: list[tuple[str, Artist]] = []
-        for column, path in enumerate(values.T):
+        for column, path in enumerate(values):
             if np.isnan(path).all():
                 entries.append((f"{view.name(column, 18)}: none", Line2D([], [], ls="")))
                 continue
             floored = np.maximum(path, axes.get_ylim()[0])
-            look = {"color": COLOURS[column], "ls": DASHES[column], "lw": 1.3}
+            look = {"color": COLOURS[column], "ls": DASHES[column], "lw": 1.3, "zorder": 3}
             (line,) = axes.plot(view.rounds, floored, **look, **_dots(path))
+            line.set_clip_on(False)  # or the axis would hide a line at 0
             entries.append((view.name(column, 24) + ": 0" * (not path.any()), line))
         if threshold:
             axes.axhline(threshold, color=INK, lw=0.8, label=f"{meaning}: {style.power(threshold)}")
         entries += style.labelled(axes)
-        style.legend(figure, entries, 6 if max(len(text) for text, _ in entries) < 16 else 4)
+        style.legend(figure, entries)
     return figure
 
 
 def _each_agent(
-    axes: Axes, rounds: Ints, values: Floats, colour: str, near: tuple[float, float]
+    axes: Axes, rounds: Floats, values: Floats, colour: str, near: tuple[float, float]
 ) -> None:
     """A line per agent, or for a large network the whole range and a sample of the agents.
 
     A line breaks where it is not `near` the frame, or wild beliefs would paint all of it over.
     """
-    agents = values.shape[1]
+    agents, kept = values.shape[1], _thinned(axes, rounds, values)
+    rounds, values = rounds[kept], values[kept]
     if agents > _MOST_LINES:
         axes.fill_between(rounds, *np.clip(_extremes(values), *near), color=colour, alpha=0.2, lw=0)
-    kept = _evenly(len(rounds), _MOST_POINTS)
-    sample = values[kept][:, _evenly(agents, _MOST_LINES)]
+    sample = values[:, _evenly(agents, _MOST_LINES)]
     sample[(sample < near[0]) | (sample > near[1])] = np.nan
-    lines = [np.column_stack([rounds[kept], path]) for path in sample.T]
+    lines = [np.column_stack([rounds, path]) for path in sample.T]
     alpha = float(np.clip(2 / len(lines) ** 0.5, 0.3, 1))
     axes.add_collection(LineCollection(lines, colors=colour, lw=0.7, alpha=alpha), autolim=False)
 
 
+def _thinned(axes: Axes, rounds: Floats, values: Floats) -> Bools:
+    """Rows about evenly spread along the drawn axis, with each break and the rows beside it."""
+    if len(rounds) <= _MOST_POINTS:
+        return np.ones(len(rounds), bool)
+    places = axes.xaxis.get_transform().transform(rounds)
+    kept = np.convolve(np.isnan(values).all(axis=1), np.ones(3), "same") > 0
+    kept[places.searchsorted(np.linspace(places[0], places[-1], _MOST_POINTS))] = True
+    return kept
+
+
 def _agent_key(view: _View) -> list[tuple[str, Artist]]:
-    agents, line = view.beliefs.shape[1], Line2D([], [], color=COLOURS[0], lw=0.7)
+    agents, line = view.weights.shape[1], Line2D([], [], color=COLOURS[0], lw=0.7)
     if agents <= _MOST_LINES:
         return [("each agent", line)]
     band = Patch(color=COLOURS[0], alpha=0.2, lw=0)
@@ -236,13 +259,20 @@ def _frame(beliefs: Floats, anchors: Floats) -> tuple[float, float]:
     return float(low - margin), float(high + margin)
 
 
+def _shared(frames: list[tuple[float, float]]) -> list[tuple[float, float]]:
+    """One frame for all panels, so that heights compare, unless that would squash one."""
+    low, high = min(low for low, _ in frames), max(high for _, high in frames)
+    alike = high - low <= 2.5 * min(top - bottom for bottom, top in frames)
+    return [(low, high)] * len(frames) if alike else frames
+
+
 def _note_unseen(axes: Axes, beliefs: Floats, low: float, high: float, limit: float) -> None:
     """Say what lies far outside the frame."""
     notes = ["the limit is −∞"] if np.isneginf(limit) else []
     outside = beliefs[(beliefs < low) | (beliefs > high)]
     if len(outside):
         farthest = outside[np.abs(outside).argmax()]
-        notes.append(f"off the scale, to {style.power(float(f'{farthest:.2g}'))}")
+        notes.append(f"agents off the scale, to {style.power(float(f'{farthest:.2g}'))}")
     if notes:
         _note(axes, "\n".join(notes))
 
@@ -267,7 +297,7 @@ def _dots(path: Floats) -> dict[str, Any]:
 
 def _extremes(values: Floats) -> tuple[Floats, Floats]:
     """The least and greatest over the agents whose value is known."""
-    return np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
+    return np.fmin.reduce(values, axis=-1), np.fmax.reduce(values, axis=-1)
 
 
 def _evenly(count: int, most: int) -> Ints:

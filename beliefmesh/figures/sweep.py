@@ -1,7 +1,7 @@
 """A sweep's figure: the first varied setting runs along the bottom, and the others make lines."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,12 +18,20 @@ from beliefmesh.trial_statistics import CONFIDENCE, RATES
 from protocol.errors import InputError
 
 _MOST_LINES = 24
+_MOST_HYPOTHESES = 6
 _TITLES = RATES | {
     "belief": "settled log-belief",
     "abs_gap": "|gap| to the limit",
     "settling_rounds": "rounds to settle",
 }
 _BY_HYPOTHESIS = ["belief", "belief_sd", "limit", "gap", "abs_gap", "rejected", "best"]
+
+
+class _Panel(NamedTuple):
+    column: str
+    rows: pd.DataFrame
+    """One for each point."""
+    subject: str
 
 
 def plot_sweep(
@@ -37,68 +45,85 @@ def plot_sweep(
     """Draw a sweep's table, or some of its rows. `path` saves it too, as .svg, .pdf or .png.
 
     `x` is a varied setting, by default the first. `y` names the columns, a panel for each.
-    Columns about one hypothesis show `hypothesis`: by default the truth, or else the first.
+    Columns about one hypothesis show `hypothesis`: by default the truth, or else the first six.
     """
     if "hypothesis" not in getattr(table, "columns", [])[1:]:
         raise InputError("plot_sweep needs the table that `sweep` gave, with its first columns.")
     varied = list(table.columns[: list(table.columns).index("hypothesis")])
     x = x or varied[0]
     require_known([x], varied, "varied setting", "plot_sweep")
-    rows, subject = _one_hypothesis(table, hypothesis)
-    if y is None:
-        trials = rows["trials"].max()  # one trial makes no rate
-        rare = "tied" if rows["tied"].any() else "none_of_these"
-        wanted = ["identified", "truth_rejected", "wrong_best", rare, "belief", "abs_gap"]
-        wanted = wanted if trials > 1 else ["belief", "abs_gap", "settling_rounds"]
-        y = [column for column in wanted if rows[column].notna().any()]
-    y = [y] if isinstance(y, str) else list(y)
-    require_known(y, list(table.select_dtypes("number").columns), "column", "plot_sweep")
-    if not y:
-        raise InputError("There is nothing to draw. Give a table in which some point settled.")
+    panels = _panels(table[table["hypothesis"].notna()], varied, y, hypothesis)
 
     others = [name for name in varied if name != x]
-    lines = list(rows.groupby(others, sort=False)) if others else [((), rows)]
+    keys = list(table[others].drop_duplicates().itertuples(index=False)) if others else [()]
     values = list(table[x].unique())
-    with style.canvas(0.5 + 2.6 * -(-len(y) // 3) + 0.07 * len(lines[:_MOST_LINES])) as figure:
-        for axes, column in zip(style.panels(figure, len(y)), y, strict=True):
+    drawn = keys[:_MOST_LINES]
+    with style.canvas(0.5 + 2.6 * -(-len(panels) // 3) + 0.07 * len(drawn)) as figure:
+        for axes, (column, rows, subject) in zip(
+            style.panels(figure, len(panels)), panels, strict=True
+        ):
             places = _lay_out(axes, x, values)
-            for number, (_, line) in enumerate(lines[:_MOST_LINES]):
+            for number, key in enumerate(drawn):
+                line = rows[(rows[others] == list(key)).all(axis=1)]
                 _draw(axes, line.set_index(x).reindex(list(places)), places, column, number)
             title = _TITLES.get(column, column.replace("_", " "))
             axes.set_title(f"{title}, {subject}" if column in _BY_HYPOTHESIS else title)
             if f"{column}_low" in rows:
                 axes.yaxis.set_major_formatter(style.percentage)
                 axes.set_ylabel(f"rate, with {CONFIDENCE:.0%} interval")
-                top = max(axes.get_ylim()[1], 0.05 if rows[column].max() == 0 else 0)
-                axes.set_ylim(-0.04 * top, top)
+                top = max(rows[f"{column}_high"].max(), 0 if rows[column].any() else 0.05)
+                axes.set_ylim((-0.04 * top, 1.04 * top) if top > 0 else (0, 1))
         entries: list[tuple[str, Artist]] = [
-            (_key(others, labels), Line2D([], [], **_look(number)))
-            for number, (labels, _) in enumerate(lines[:_MOST_LINES] if others else [])
+            (_key(others, key), Line2D([], [], **_look(number)))
+            for number, key in enumerate(drawn if others else [])
         ]
-        if len(lines) > _MOST_LINES:
-            entries.append((f"{len(lines) - _MOST_LINES:,} more not drawn", Line2D([], [], ls="")))
-        longest = max((len(text) for text, _ in entries), default=1)
-        style.legend(figure, entries, max(1, 100 // (longest + 8)))
+        if len(keys) > _MOST_LINES:
+            entries.append((f"{len(keys) - _MOST_LINES:,} more not drawn", Line2D([], [], ls="")))
+        style.legend(figure, entries)
     return style.save(figure, path)
 
 
-def _one_hypothesis(table: pd.DataFrame, hypothesis: str | None) -> tuple[pd.DataFrame, str]:
-    """A row per point, and what the rows are about."""
-    answered = table[table["hypothesis"].notna()]
-    names = list(answered["hypothesis"].unique())
-    varied = list(table.columns[: list(table.columns).index("hypothesis")])
-    if hypothesis is None and answered.groupby(varied)["is_truth"].any().all():
-        return answered[answered["is_truth"].astype(bool)], "truth"
-    hypothesis = names[0] if hypothesis is None else hypothesis
-    require_known([hypothesis], names, "hypothesis", "plot_sweep")
-    return answered[answered["hypothesis"] == hypothesis], literal(hypothesis, 14)
+def _panels(
+    table: pd.DataFrame, varied: list[str], y: str | Sequence[str] | None, hypothesis: str | None
+) -> list[_Panel]:
+    names = list(table["hypothesis"].unique())
+    if not names:
+        raise InputError("There is nothing to draw. Give a table in which some point settled.")
+    if hypothesis is None and table.groupby(varied)["is_truth"].any().all():
+        subjects = [(table[table["is_truth"].astype(bool)], "truth")]
+    else:
+        chosen = names[:_MOST_HYPOTHESES] if hypothesis is None else [hypothesis]
+        require_known(chosen, names, "hypothesis", "plot_sweep")
+        subjects = [(table[table["hypothesis"] == name], literal(name, 14)) for name in chosen]
+    points = table.drop_duplicates(varied)
+    if y is None:
+        y = _usual_columns(subjects[0][0], gap=len(subjects) == 1)
+    columns = [y] if isinstance(y, str) else list(y)
+    require_known(columns or [""], [*table.select_dtypes("number").columns], "column", "plot_sweep")
+    return [
+        _Panel(column, rows, subject)
+        for column in columns
+        for rows, subject in (subjects if column in _BY_HYPOTHESIS else [(points, "")])
+    ]
+
+
+def _usual_columns(rows: pd.DataFrame, gap: bool) -> list[str]:
+    """The main columns that are known, and the lesser ones that change."""
+    main, lesser = ["belief", *["abs_gap"] * gap], ["settling_rounds"]
+    if rows["trials"].max() > 1:  # one trial makes no rate
+        main = ["identified", "truth_rejected", "wrong_best", *main]
+        lesser = ["none_of_these", "tied", *lesser]
+    return [name for name in main if rows[name].notna().any()] + [
+        name for name in lesser if rows[name].nunique() > 1
+    ]
 
 
 def _lay_out(axes: Axes, name: str, values: list[Any]) -> dict[Any, float]:
     """Scale and label the horizontal axis, and give each value's place on it."""
     axes.set_xlabel(literal(name, 36))
     if not all(isinstance(value, int | float | np.number) for value in values):
-        labels = [literal(value, 16) for value in values]
+        names = [str(value).rpartition("/")[2] for value in values]  # of files, if they differ
+        labels = [literal(text, 16) for text in (names if len({*names}) == len(names) else values)]
         slanted: Any = {"rotation": 30, "ha": "right"} if sum(map(len, labels)) > 24 else {}
         axes.set_xticks(range(len(values)), labels, **slanted)
         axes.set_xlim(-0.5, len(values) - 0.5)

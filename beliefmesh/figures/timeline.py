@@ -11,6 +11,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from beliefmesh.figures.style import INK, SHADE, power
+from beliefmesh.incidents import incidents
 from beliefmesh.result import Result
 from protocol.arrays import Floats
 
@@ -37,8 +38,8 @@ def timeline(axes: Axes, result: Result, most_ticks: int = 5) -> None:
     axes.set_xlim((1, observing + settling) if observing + settling > 1 else (0.9, 2.5))
     stride = math.ceil((math.floor(decades) + 1) / most_ticks)
     ticks = {10**exponent: power(10**exponent) for exponent in range(0, int(decades) + 1, stride)}
-    if 1 < observing < 10:
-        ticks[observing] = str(observing)
+    if decades - math.log10(max(ticks)) > 0.7 * decades / most_ticks:  # there is room for it
+        ticks[observing] = f"{observing:,}" if observing < 10**4 else power(observing)
     if settling:
         ticks[observing + settling] = f"+{settling:,}"
         axes.axvspan(observing, observing + settling, color=SHADE, lw=0, zorder=0, label="settling")
@@ -48,7 +49,7 @@ def timeline(axes: Axes, result: Result, most_ticks: int = 5) -> None:
 
 
 def _mark_faults(axes: Axes, result: Result) -> None:
-    faults = [event.get("round") for event in result.events if event["event"] == "fault"]
+    faults = [incident.round for incident in incidents(result.events) if incident.is_fault]
     rounds = np.unique(np.clip([n for n in faults if n is not None], *axes.get_xlim()))
     if len(rounds) == 0:
         return

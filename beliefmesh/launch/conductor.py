@@ -142,7 +142,9 @@ def conducting(
         earlier = []
         if folder is not None:
             stack.enter_context(state.locked(folder))
-            state.require_same_settings(folder, loading.read_settings(folder), settings)
+            stored = loading.read_settings(folder)
+            settings["repeat"] = stored.get("repeat")
+            state.require_same_settings(folder, stored, settings)
             earlier = loading.read_events(folder)
             (folder / run_folder.SUMMARY).unlink(missing_ok=True)  # that of a failure
         journal = stack.enter_context(Journal(prepared.study.plan, settings, request, earlier))

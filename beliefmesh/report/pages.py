@@ -3,6 +3,7 @@
 import base64
 import json
 from collections import Counter
+from dataclasses import astuple
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,20 +12,20 @@ import jinja2
 import numpy as np
 
 from beliefmesh import __version__, run_folder
+from beliefmesh.incidents import incidents, recoveries
 from beliefmesh.narrative import TextTable, counted, narrate, number
-from beliefmesh.report.repeat import repeat_command
 from beliefmesh.result import History, Result
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_AGENTS = 1024
-_MOST_FAULTS = 100
+_MOST_INCIDENTS = 200
 
 
 def write_report(result: Result, folder: Path) -> Path:
     """Write a finished run's report."""
-    from beliefmesh.figures import run
+    from beliefmesh.figures import run, style
 
     places = run.shown_hypotheses(result)
     return write_page(
@@ -32,11 +33,13 @@ def write_report(result: Result, folder: Path) -> Path:
         "run.html",
         result=result,
         story=narrate(result),
-        figures={name: image(run.plot(result, name)) for name in run.available(result)},
+        figures={name: image(style.pin(figure)) for name, figure in run.plot_all(result).items()},
         shown=len(places),
+        recovered=bool(recoveries(result.events)),
         has_limit=bool(np.isfinite(result.limit[places]).any()),
         graph=_graph(result.history),
         agents=_agents(result, places),
+        sensors=_sensors(result),
         **_circumstances(result.settings, result.events),
     )
 
@@ -80,19 +83,19 @@ def _templates() -> jinja2.Environment:
 
 
 def _circumstances(settings: dict[str, Any], events: list[dict[str, Any]]) -> dict[str, Any]:
-    faults = [event for event in events if event["event"] == "fault"]
-    kinds = Counter(str(fault.get("kind")) for fault in faults)
-    keys = ["round", "kind", "agent", "message"]
+    found = incidents(events)
+    kinds = Counter(incident.kind for incident in found if incident.is_fault)
     rows = [
-        ["-" if fault.get(key) is None else str(fault[key])[:500] for key in keys]
-        for fault in faults[:_MOST_FAULTS]
+        ["-" if round is None else f"{round:,}", kind, message[:500]]
+        for round, kind, message, _ in found[:_MOST_INCIDENTS]
     ]
+    counts = ", ".join(f"{kind} ({times:,})" for kind, times in kinds.most_common(10))
     return {
-        "fault_count": len(faults),
-        "fault_summary": f"{counted(len(faults), 'fault')}: "
-        + ", ".join(f"{kind} ({times:,})" for kind, times in kinds.most_common(10)),
-        "faults": TextTable(keys, rows, (1, 2, 3)),
-        "command": repeat_command(settings),
+        "incident_count": len(found),
+        "fault_summary": f"{counted(kinds.total(), 'fault')}: {counts}" if kinds else "No faults",
+        "incidents": TextTable(["round", "event", "what happened"], rows, (1, 2)),
+        "chosen": settings,
+        "command": settings.get("repeat"),
         "settings": json.dumps(settings, indent=2, ensure_ascii=False),
     }
 
@@ -112,3 +115,14 @@ def _agents(result: Result, places: list[int]) -> TextTable:
         for name, weight, scores in zip(*columns, strict=False)
     ]
     return TextTable(["agent", "weight", *(result.hypotheses[place] for place in places)], rows)
+
+
+def _sensors(result: Result) -> TextTable:
+    header = ["agent", "column", "model", "ρ", "ρ from", "readings", "effective readings"]
+    rows = [
+        [agent, column, model, f"{rho:.2f}", source, f"{readings:,.0f}", f"{effective:,.1f}"]
+        for agent, column, model, rho, source, readings, effective in map(
+            astuple, result.sensors[:_MOST_AGENTS]
+        )
+    ]
+    return TextTable(header, rows, (0, 1, 2, 4))

@@ -1,4 +1,4 @@
-"""From the settings to vary to the grid's points, every one checked before any is run."""
+"""From the settings to vary to the grid's points, which are checked before any is run."""
 
 import hashlib
 import itertools
@@ -12,12 +12,14 @@ from typing import Any
 
 import cloudpickle
 
-from beliefmesh.experiment import load_experiment, require_known
+from beliefmesh import __version__
+from beliefmesh.experiment import from_here, load_experiment, require_known
 from beliefmesh.options import GRAPH_KINDS, OPTIONS, ExperimentSource
 from beliefmesh.study import open_study
 from protocol.errors import InputError
 
 MOST_POINTS = 100_000
+_BULKY_BYTES = 10**6
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Point:
     experiment: ExperimentSource
     options: dict[str, Any]
     inputs: dict[str, str]
-    """Each input file's hash, by its path."""
+    """The hash of each input file that it may read, by its path."""
     version: str
 
     def __str__(self) -> str:
@@ -51,19 +53,28 @@ def make_grid(
     if isinstance(experiment, str | PathLike):
         experiment = Path(experiment).absolute()
 
-    points = []
+    points: list[Point] = []
+    inputs: dict[tuple[str, Any], dict[str, str]] = {}  # by setting and label, where it first came
+    bulky = False
     for choice in itertools.product(*(axis.items() for axis in axes.values())):
         labels = {name: label for name, (label, _) in zip(axes, choice, strict=True)}
         chosen = {**options, **{name: v for name, (_, v) in zip(axes, choice, strict=True)}}
         chosen = {name: _anchored(name, value) for name, value in chosen.items()}
         try:
-            study = open_study(load_experiment(experiment, chosen))
-            study.load_agents()
-            settings = study.describe("simulate")
+            loaded = load_experiment(experiment, chosen)
+            # Reading large files at every point would take longer than the sweep itself.
+            if bulky and all(pair in inputs for pair in labels.items()):
+                read = {path: sha for pair in labels.items() for path, sha in inputs[pair].items()}
+            else:
+                study = open_study(loaded)
+                study.load_agents()
+                read = study.describe("simulate")["inputs"]
+                bulky = sum(Path(path).stat().st_size for path in read) > _BULKY_BYTES
         except InputError as error:
             raise InputError(f"At {_describe(labels)}: {error}") from None
-        version = settings["versions"]["beliefmesh"]
-        points.append(Point(labels, experiment, chosen, settings["inputs"], version))
+        for pair in labels.items():
+            inputs.setdefault(pair, read)
+        points.append(Point(labels, experiment, chosen, read, __version__))
     _require_effect(points, axes)
     return points
 
@@ -113,13 +124,9 @@ def _label(name: str, value: Any, place: int) -> Any:
 
 def _anchored(name: str, value: Any) -> Any:
     """An option's value, with the paths in it made absolute."""
-    if name not in OPTIONS or "FILE" not in OPTIONS[name].metavar:
-        return value
-    if isinstance(value, list):
-        return [_anchored(name, item) for item in value]
-    if isinstance(value, str | PathLike) and value not in GRAPH_KINDS and Path(value).exists():
-        return str(Path(value).absolute())
-    return value
+    if name == "graph" and isinstance(value, str | PathLike) and value not in GRAPH_KINDS:
+        return Path(value).absolute() if Path(value).exists() else value
+    return from_here(name, value)
 
 
 def _require_effect(points: list[Point], axes: Iterable[str]) -> None:

@@ -17,7 +17,16 @@ _RATE_COLUMNS = [
     name + end for name in ("rejected", "best", *RATES) for end in ("", "_low", "_high")
 ]
 NUMBERS = ["belief", "belief_sd", "limit", "gap", "abs_gap", *_RATE_COLUMNS]
-COLUMNS = ["hypothesis", "is_truth", *NUMBERS, "trials", "settling_rounds", "check", "error"]
+COLUMNS = [
+    "hypothesis",
+    "is_truth",
+    *NUMBERS,
+    "trials",
+    "settling_rounds",
+    "answer",
+    "check",
+    "error",
+]
 
 
 def run_point(point: Point) -> list[Row]:
@@ -29,10 +38,10 @@ def run_point(point: Point) -> list[Row]:
     try:
         result = simulate(point.experiment, **point.options)
     except RunError as error:
-        return [{"check": "failed", "error": str(error)}]
+        return [{"answer": "No settled answer.", "check": "failed", "error": str(error)}]
     except InputError as error:
         raise InputError(f"At {point}, on a worker: {error}") from None
-    if sorted(result.settings["inputs"].values()) != sorted(point.inputs.values()):
+    if not set(result.settings["inputs"].values()) <= set(point.inputs.values()):
         raise InputError(
             f"At {point}, a worker read other input files than the sweep began with. "
             "Give every worker the same files at the same paths, and leave them unchanged."
@@ -45,6 +54,7 @@ def _rows(result: Result) -> list[Row]:
     shared: Row = {
         "trials": statistics.count,
         "settling_rounds": result.settling_rounds,
+        "answer": result.answer,
         "check": result.check.status,
         "error": "; ".join(result.check.problems) or None,
     }

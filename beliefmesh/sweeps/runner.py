@@ -1,5 +1,6 @@
 """Runs a sweep to its table."""
 
+import shlex
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -54,7 +55,7 @@ def run_sweep(
         if folder and recipe:
             print(
                 f"{len(done):,} of {len(points):,} points are done. If this is interrupted, "
-                f"go on with: beliefmesh sweep --resume {folder.path}",
+                f"go on with: beliefmesh sweep --resume {shlex.quote(str(folder.path))}",
                 file=sys.stderr,
             )
         finishing = run_points(executor, {n: p for n, p in enumerate(points) if n not in done})
