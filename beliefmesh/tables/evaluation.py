@@ -5,6 +5,7 @@ the sensors and the verdicts are those of a run.
 """
 
 import re
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Unpack
 
@@ -46,6 +47,8 @@ class Evaluation:
     """The true state is rejected."""
     unknown_detected: float | None
     """With the true state's evidence withheld, all others are rejected. None for a lone state."""
+    unknown_misidentified: float | None
+    """With the true state's evidence withheld, the outcome is "identified", with another."""
     identified: float
     """The outcome is "identified", with the true state."""
     misidentified: float
@@ -157,12 +160,16 @@ def _judge(columns: list[Column], total: Floats, alpha: float) -> verdicts.Judge
     )
 
 
-def _unknown_detected(found: Survey, windows: _Windows, state: int, alpha: float) -> float:
-    """Refit every sensor as if the state had never been recorded, and judge its windows."""
+def _withheld(found: Survey, windows: _Windows, state: int, alpha: float) -> Array:
+    """The outcomes of a state's windows, with every sensor refitted as if it had no evidence."""
     columns = [replace(column, evidence=column.evidence.without(state)) for column in found.columns]
     own = windows[windows.truth == state]
     total = np.sum([_scores(found, column, own) for column in columns], axis=0)
-    return float((_judge(columns, total, alpha).outcome == "none").mean())
+    return _judge(columns, total, alpha).outcome
+
+
+def _share(by_state: Collection[Array], outcome: str) -> float | None:
+    return float(np.mean([(found == outcome).mean() for found in by_state])) if by_state else None
 
 
 def _balanced(holds: Array, truth: Ints) -> float:
@@ -191,19 +198,17 @@ def _measure(
     confusion = np.zeros((len(hypotheses), len(hypotheses)), int)
     np.add.at(confusion, (truth, highest), 1)
 
-    figures = {}
+    figures, withheld = {}, {}
     for state in np.unique(every.truth).tolist():
         own, is_known = truth == state, state < len(hypotheses)
-        others = len(hypotheses) - is_known
+        if len(hypotheses) > is_known:
+            withheld[state] = _withheld(found, every, state, alpha)
         figures[states[state]] = StateFigures(
             int((every.truth == state).sum()),
             float((highest[own] == state).mean()) if is_known else None,
             float(rejected[own].mean()) if is_known else None,
-            _unknown_detected(found, every, state, alpha) if others else None,
+            _share([withheld[state]], "none") if state in withheld else None,
         )
-    detected = [
-        one.unknown_detected for one in figures.values() if one.unknown_detected is not None
-    ]
     best_sensor = max(alone, key=lambda name: alone[name])
     return Evaluation(
         hypotheses=hypotheses,
@@ -211,7 +216,8 @@ def _measure(
         windows=len(every.truth),
         accuracy=_balanced(highest == truth, truth),
         false_rejection=_balanced(rejected, truth),
-        unknown_detected=float(np.mean(detected)) if detected else None,
+        unknown_detected=_share(withheld.values(), "none"),
+        unknown_misidentified=_share(withheld.values(), "identified"),
         identified=_balanced(identified & (highest == truth), truth),
         misidentified=_balanced(identified & (highest != truth), truth),
         surrogate_accuracy=_balanced(verdicts.rank(surrogate).best == truth, truth),

@@ -40,8 +40,13 @@ def _parts(found: Evaluation) -> Iterator[RenderableType]:
     )
     yield Text(
         f"\nThe network commits to the true state in {found.identified:.1%} of windows, "
-        f"and to a wrong one in {found.misidentified:.1%}.\n"
+        f"and to a wrong one in {found.misidentified:.1%}."
     )
+    if found.unknown_misidentified is not None:
+        yield Text(
+            f"It takes a withheld state for a known one in {found.unknown_misidentified:.1%}."
+        )
+    yield Text()
     yield _table(
         ["state", "windows", "accuracy", "rejected", "flagged if withheld", "most taken for"],
         (
