@@ -115,13 +115,13 @@ def chunk_correlation(series: Array, chunks: Episodes) -> float:
 
 
 def persistence(series: Array, starts: Ints) -> float:
-    """The mean lag-1 autocorrelation within runs, from 0 to 1. It is 1 if none of them varies."""
+    """The mean lag-1 autocorrelation within runs, from -1 to 1. It is 1 if none of them varies."""
     spread, lengths = scatter(series, starts), np.diff(starts, append=len(series))
     varies = spread > 0
     if not varies.any():
         return 1.0
     correlations = 1 - steps(series, starts)[varies] / (2 * spread[varies])
-    return float(np.clip(np.average(correlations, weights=lengths[varies]), 0, 1))
+    return float(np.clip(np.average(correlations, weights=lengths[varies]), -1, 1))
 
 
 def order_correlation(series: Array, starts: Ints, usual_variance: float) -> Floats:

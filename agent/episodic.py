@@ -10,7 +10,14 @@ import numpy as np
 from scipy.special import digamma, gammaln
 
 from agent.continuous import Gaussian
-from agent.episodes import Episodes, design_effect, persistence, places_within, starts_of
+from agent.episodes import (
+    SHORTEST_RUN,
+    Episodes,
+    design_effect,
+    persistence,
+    places_within,
+    starts_of,
+)
 from agent.sensor import Sensor
 from protocol.arrays import Array, Floats
 
@@ -22,6 +29,9 @@ _UNKNOWN_TAILS = 3
 _UNKNOWN_WIDTH = 2  # an unknown state's variance, in units of the overall spread
 _NEW_RECORDING = 0.5  # the share of the overall spread by which a second recording may differ
 _NEW_RECORDING_RHO = 0.1  # the same for symbols, as an addition to ρ
+_LIKE_THE_LAST = 0.25  # the chance that a new recording differs in no such way
+_MARGIN = 1 / 3  # the support that a summary may give, on average, where readings are dependent
+_CHANCE_ERRORS = 2.5  # an autocorrelation within this many standard errors of 0 is none
 _MOST_RHO = 0.9
 _SAMPLED_WINDOWS = 4096
 _GOLDEN = (5**0.5 - 1) / 2
@@ -30,8 +40,9 @@ _GOLDEN = (5**0.5 - 1) / 2
 class Episodic(Sensor):
     """What the two scores share: L = ln((1 - e) exp(B) + e), for a subclass's B.
 
-    After k windows of evidence, e = 1/(k + 1)² is the chance that this sensor says nothing about
-    the hypothesis. So scarce evidence cannot veto it.
+    e = 1/(k + 1)² is the chance that this sensor says nothing about the hypothesis, so that scarce
+    evidence cannot veto it. k counts the evidence's independent pieces: its rows where they are
+    independent, and as few as its windows where they are not.
     """
 
     def _fit(self, episodes: Episodes, series: Array) -> Floats:
@@ -40,7 +51,11 @@ class Episodic(Sensor):
         self._rows = episodes.rows[self._known]
         # Persistent readings from few recordings say little about the next recording.
         recordings = episodes.counts[self._known]
-        self._novelty = persistence(series, episodes.state_starts) / recordings**2
+        lagged = persistence(series, episodes.state_starts)
+        self._novelty = max(lagged, 0) / recordings**2
+        # Dependence at one lag hints at more, and a few rows cannot show that there is none.
+        shown = abs(lagged) * (abs(lagged) * len(series) ** 0.5 > _CHANCE_ERRORS)
+        self._dependence = np.maximum(2 * shown, (SHORTEST_RUN / self._rows) ** 2).clip(max=1)
         return self._learn(episodes, series)
 
     @abstractmethod
@@ -57,11 +72,15 @@ class Episodic(Sensor):
         count = observed[:, :1]
         whole = np.maximum(count, 1)  # decay can leave less than one reading
         means = observed[:, 1:] / np.maximum(count, np.finfo(float).tiny)
-        doubt = (self._rows / np.minimum(whole, LONGEST) + 1) ** -2
+        doubt = (self._rows * self._independence(whole) + 1) ** -2
         hedged = np.logaddexp(self._compare(whole, means) + np.log1p(-doubt), np.log(doubt))
         scores = np.zeros((len(observed), len(self._known)))
         scores[:, self._known] = hedged * (count / whole)
         return scores
+
+    def _independence(self, count: Floats) -> Floats:
+        """What one of `count` readings is worth, from 1 down to 1/count: (runs, known states)."""
+        return 1 / design_effect(np.minimum(count, LONGEST), self._dependence)
 
     def effective(self, count: Floats) -> Floats:
         if self.rho_from == "observations":
@@ -84,10 +103,12 @@ class Squashed(Gaussian):
 class EpisodicGaussian(Episodic):
     """Compares a window's mean and log variance with those of equally long windows of evidence.
 
-        B = Σ own - (unknown + typical) / 2
+        B = Σ own - unknown - (1 - trust) max(typical - unknown - margin, 0)
 
     `own` is the log density under the state's Student t, `unknown` that under a wide t over all
-    states, and `typical` the mean of `own` over windows that do come from the state.
+    states, and `typical` the mean of `own` over windows that do come from the state. With full
+    trust this is a Bayes factor. With none it is a test of fit, own - typical + margin, so that
+    the sensors on which a new state resembles a known one cannot outvote those on which it differs.
     """
 
     def _learn(self, episodes: Episodes, series: Array) -> Floats:
@@ -113,16 +134,23 @@ class EpisodicGaussian(Episodic):
         shares = spare / spare.sum(axis=1, keepdims=True)
         shared = np.exp((shares * np.log(variance)).sum(axis=2, keepdims=True))
         variance = (spare * variance + _PRIOR_WINDOWS * shared) / (spare + _PRIOR_WINDOWS)
-        variance = variance * (1 + 1 / windows) + _NEW_RECORDING * self._novelty * spread
+        narrow = variance * (1 + 1 / windows)
+        wide = narrow + _NEW_RECORDING * self._novelty * spread
         tails = np.minimum(spare + _PRIOR_WINDOWS, _LIGHTEST_TAILS)
 
         found = _summary(means[:, 1:2], means[:, 2:])
-        own = _log_t(found - centre, variance, tails)
+        own = np.logaddexp(
+            _log_t(found - centre, narrow, tails) + np.log(_LIKE_THE_LAST),
+            _log_t(found - centre, wide, tails) + np.log1p(-_LIKE_THE_LAST),
+        )
         middle = centre.mean(axis=2, keepdims=True)
         unknown = _log_t(found - middle, _UNKNOWN_WIDTH * spread, _UNKNOWN_TAILS)
         half = (tails + 1) / 2
-        typical = _log_t(0.0, variance, tails) - half * (digamma(half) - digamma(tails / 2))
-        of_mean, of_variance = own - (unknown + typical) / 2
+        typical = _log_t(0.0, wide, tails) - half * (digamma(half) - digamma(tails / 2))
+        # What is typical is itself uncertain after only a few windows.
+        trust = np.maximum(self._independence(count), 1 / (windows + 1))
+        excess = np.maximum(typical - unknown - _MARGIN, 0)
+        of_mean, of_variance = own - unknown - (1 - trust) * excess
         return np.asarray(of_mean + np.where(count >= 2, of_variance, 0))
 
 

@@ -16,6 +16,7 @@ FIGURES = {
     "true state rejected": "false_rejection",
     "withheld state flagged": "unknown_detected",
     "withheld state misnamed": "unknown_misidentified",
+    "true state named": "identified",
     "wrong state named": "misidentified",
     "best sensor": "best_sensor_accuracy",
     "surrogate rule": "surrogate_accuracy",
@@ -26,15 +27,16 @@ FIGURES = {
 def naive_bayes(evidence: Recordings, test: Recordings, window: int) -> float:
     """GaussianNB's class-balanced accuracy, with equal priors, on the windows of `evaluate`.
 
-    It takes no blanks, so it is fitted sensor by sensor, which is the same model.
+    It takes no blanks, so evidence that has some is fitted sensor by sensor, and the fits added.
     """
     rows = [np.vstack(recordings) for recordings in evidence.values()]
     labels = np.repeat(np.arange(len(rows)), [len(part) for part in rows])
     priors = np.full(len(rows), 1 / len(rows))
-    models = [
-        GaussianNB(priors=priors).fit(column[~np.isnan(column), None], labels[~np.isnan(column)])
-        for column in np.vstack(rows).T
-    ]
+    pooled, models = np.vstack(rows), []
+    sensors = np.flatnonzero(np.nanstd(pooled, axis=0) > 0)
+    for group in sensors[:, None] if np.isnan(pooled).any() else [sensors]:
+        kept = ~np.isnan(pooled[:, group[0]])
+        models.append((group, GaussianNB(priors=priors).fit(pooled[kept][:, group], labels[kept])))
     accuracies = []
     for place, state in enumerate(evidence):
         windows = [
@@ -42,8 +44,8 @@ def naive_bayes(evidence: Recordings, test: Recordings, window: int) -> float:
             for recording in test[state]
             for start in range(0, max(len(recording) - window, 0) + 1, window)
         ]
-        pairs = zip(models, np.vstack(windows).T, strict=True)
-        by_row = sum(model.predict_joint_log_proba(column[:, None]) for model, column in pairs)
+        readings = np.vstack(windows)
+        by_row = sum(model.predict_joint_log_proba(readings[:, group]) for group, model in models)
         by_window = np.add.reduceat(by_row, np.cumsum([0, *map(len, windows[:-1])]))
         accuracies.append(np.mean(by_window.argmax(axis=1) == place))
     return float(np.mean(accuracies))
