@@ -31,12 +31,6 @@ def incidents(events: list[dict[str, Any]]) -> list[Incident]:
     return _dated(found)
 
 
-def recoveries(events: list[dict[str, Any]]) -> list[int]:
-    """The rounds at which mixing started afresh."""
-    rounds = {found.round for found in incidents(events) if found.kind == "recovery"}
-    return sorted(round for round in rounds if round)
-
-
 def _dated(found: list[Incident]) -> list[Incident]:
     """A coordinator that dies records nothing, so a resumption takes the round that follows it."""
     following = None

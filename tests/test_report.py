@@ -213,6 +213,17 @@ def test_a_run_on_tables_shows_its_sensors_and_what_was_left_out(browser):
         assert "--ignore valve --model flow=bins" in page.inner_text("#command")
 
 
+def test_a_live_run_shows_how_its_answer_changed(browser):
+    line = ["--evidence", TABLES["evidence"], "--label", "state", "--columns", "flow", "pressure"]
+    with TABLES["observations"].open() as rows:
+        done = command("run", *line, "--observations", "-", "--follow", "--out", "run", stdin=rows)
+    assert done.returncode == 0, done.stderr
+    with opened(browser, "run") as page:
+        answers = page.locator("table").nth(1).locator("td:last-child").all_text_contents()
+        assert answers == [event["answer"] for event in events("run", "verdict")] != []
+        assert page.locator("img").count() == 3
+
+
 def test_real_faults_are_listed_and_break_the_lines(browser):
     result = beliefmesh.run(agents=3, rounds=20_000, chaos=2, out="run")
     starts = [event["round"] for event in events("run", "epoch")[1:]]

@@ -14,8 +14,7 @@ from matplotlib.patches import Patch
 from beliefmesh.experiment import require_known
 from beliefmesh.figures import style
 from beliefmesh.figures.style import COLOURS, DASHES, GREY, INK, literal
-from beliefmesh.figures.timeline import timeline
-from beliefmesh.incidents import recoveries
+from beliefmesh.figures.timeline import recoveries, timeline
 from beliefmesh.options import StrPath
 from beliefmesh.result import Result
 from coordinator.check import CONVERGED_GAP
@@ -27,6 +26,10 @@ MOST_HYPOTHESES = len(COLOURS)
 _MOST_LINES = 40
 _MOST_POINTS = 200
 _LEAST_SHOWN = 1e-16
+_NEEDS = {
+    "trials": "more than one trial. Run with trials=1000",
+    "gap": "a finite limit, or more than one observing round",
+}
 
 
 class _View(NamedTuple):
@@ -55,7 +58,7 @@ def plot(
     """Draw one of `FIGURES`."""
     require_known([figure], FIGURES, "figure", "plot")
     if figure not in available(result):
-        raise InputError("The figure 'trials' needs more than one trial. Run with trials=1000.")
+        raise InputError(f"The figure {figure!r} needs {_NEEDS[figure]}.")
     return style.save(FIGURES[figure](_view(result, shown_hypotheses(result, names))), path)
 
 
@@ -67,7 +70,11 @@ def plot_all(result: Result) -> dict[str, Figure]:
 
 def available(result: Result) -> list[str]:
     """The figures that this result has."""
-    return [name for name in FIGURES if name != "trials" or len(result.trials.outcome) > 1]
+    has = {
+        "trials": len(result.trials.outcome) > 1,
+        "gap": result.rounds > 1 or np.isfinite(result.limit).any(),
+    }
+    return [name for name in FIGURES if has.get(name, True)]
 
 
 def shown_hypotheses(result: Result, names: Sequence[str] | None = None) -> list[int]:
@@ -85,7 +92,7 @@ def shown_hypotheses(result: Result, names: Sequence[str] | None = None) -> list
 
 def _view(result: Result, places: list[int]) -> _View:
     history, last = result.history, result.rounds + result.settling_rounds
-    breaks = np.array(recoveries(result.events), float) - 0.5
+    breaks = np.array(recoveries(result), float) - 0.5
     rounds = np.union1d(np.append(breaks, last), history.rounds)
     rows = rounds.searchsorted(history.rounds)
     weights = np.full((len(rounds), len(history.agents)), np.nan)
@@ -102,7 +109,10 @@ def _view(result: Result, places: list[int]) -> _View:
 def _beliefs(view: _View) -> Figure:
     result, count = view.result, len(view.places)
     limits = result.limit[view.places]
-    frames = _shared([*map(_frame, view.beliefs, np.column_stack([view.mean, limits]))])
+    anchors = np.column_stack([view.mean, limits])
+    if result.rounds == 1:  # the mean never moves, and all there is to see is the agents meeting
+        anchors = np.column_stack([anchors, view.beliefs[:, 0]])
+    frames = _shared([*map(_frame, view.beliefs, anchors)])
     with style.canvas(3.3 if count <= 3 else 5.8) as figure:
         all_axes = style.panels(figure, count)
         for column, (axes, place) in enumerate(zip(all_axes, view.places, strict=True)):

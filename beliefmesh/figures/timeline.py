@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from beliefmesh.figures.style import INK, SHADE, power
-from beliefmesh.incidents import incidents
+from beliefmesh.incidents import Incident, incidents
 from beliefmesh.result import Result
 from protocol.arrays import Floats
 
@@ -48,8 +48,19 @@ def timeline(axes: Axes, result: Result, most_ticks: int = 5) -> None:
     _mark_faults(axes, result)
 
 
+def recoveries(result: Result) -> list[int]:
+    """The rounds at which mixing started afresh."""
+    rounds = {incident.round for incident in _on_axis(result) if incident.kind == "recovery"}
+    return sorted(round for round in rounds if round)
+
+
+def _on_axis(result: Result) -> list[Incident]:
+    """A live run counts its rounds anew for each verdict, so its incidents have no place here."""
+    return [] if result.settings.get("follow") else incidents(result.events)
+
+
 def _mark_faults(axes: Axes, result: Result) -> None:
-    faults = [incident.round for incident in incidents(result.events) if incident.is_fault]
+    faults = [incident.round for incident in _on_axis(result) if incident.is_fault]
     rounds = np.unique(np.clip([n for n in faults if n is not None], *axes.get_xlim()))
     if len(rounds) == 0:
         return

@@ -1,8 +1,12 @@
 """A run's report.html, and its short form for notebooks."""
 
 import base64
+import contextlib
+import gc
 import json
+import time
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import astuple
 from functools import cache
 from pathlib import Path
@@ -12,7 +16,7 @@ import jinja2
 import numpy as np
 
 from beliefmesh import __version__, run_folder
-from beliefmesh.incidents import incidents, recoveries
+from beliefmesh.incidents import incidents
 from beliefmesh.narrative import TextTable, counted, narrate, number
 from beliefmesh.result import History, Result
 
@@ -23,9 +27,22 @@ _MOST_AGENTS = 1024
 _MOST_INCIDENTS = 200
 
 
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """Importing matplotlib and drawing make many lasting objects, which collection only rescans."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_without_collection()
 def write_report(result: Result, folder: Path) -> Path:
     """Write a finished run's report."""
-    from beliefmesh.figures import run, style
+    from beliefmesh.figures import run, style, timeline
 
     places = run.shown_hypotheses(result)
     return write_page(
@@ -35,11 +52,12 @@ def write_report(result: Result, folder: Path) -> Path:
         story=narrate(result),
         figures={name: image(style.pin(figure)) for name, figure in run.plot_all(result).items()},
         shown=len(places),
-        recovered=bool(recoveries(result.events)),
+        recovered=bool(timeline.recoveries(result)),
         has_limit=bool(np.isfinite(result.limit[places]).any()),
         graph=_graph(result.history),
         agents=_agents(result, places),
         sensors=_sensors(result),
+        changes=_changes(result.events),
         **_circumstances(result.settings, result.events),
     )
 
@@ -98,6 +116,16 @@ def _circumstances(settings: dict[str, Any], events: list[dict[str, Any]]) -> di
         "command": settings.get("repeat"),
         "settings": json.dumps(settings, indent=2, ensure_ascii=False),
     }
+
+
+def _changes(events: list[dict[str, Any]]) -> TextTable:
+    """A live run's latest changes of answer."""
+    rows = [
+        [time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(e["time"])), f"{e['rows']:,}", e["answer"]]
+        for e in events
+        if e["event"] == "verdict"
+    ]
+    return TextTable(["time (UTC)", "row", "answer"], rows[-_MOST_INCIDENTS:], (0, 2))
 
 
 def _graph(history: History) -> dict[str, Any]:
