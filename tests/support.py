@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -19,6 +20,8 @@ TABLES = {
     "label": "state",
 }
 BELIEFMESH = [sys.executable, "-P", "-m", "beliefmesh"]
+STARTED = []
+"""The processes that the test in hand has started, which end with it."""
 
 
 def environment(**extra):
@@ -31,7 +34,8 @@ def start(*arguments, prefix=(), **options):
     """Start the `beliefmesh` command."""
     defaults = {"env": environment(), "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     line = [*prefix, *BELIEFMESH, *map(str, arguments)]
-    return subprocess.Popen(line, text=True, **defaults | options)
+    STARTED.append(subprocess.Popen(line, text=True, **defaults | options))
+    return STARTED[-1]
 
 
 def finish(process, timeout=100):
@@ -52,6 +56,24 @@ def summary_of(done, status=0):
     """What a command given --json printed, which must be strict JSON."""
     assert done.returncode == status, done.stderr
     return json.loads(done.stdout, parse_constant=pytest.fail)
+
+
+def settled(summary):
+    return [agent["settled"] for agent in summary["agents"].values()]
+
+
+def gone(processes):
+    def ended(process):
+        try:
+            return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    return all(map(ended, processes))
+
+
+def faults(folder, kind):
+    return [event for event in events(folder, "fault") if event["kind"] == kind]
 
 
 def events(folder, kind=None):

@@ -17,24 +17,12 @@ from tests.support import (
     environment,
     events,
     finish,
+    gone,
+    settled,
     start,
     summary_of,
     wait_for,
 )
-
-
-def settled(summary):
-    return [agent["settled"] for agent in summary["agents"].values()]
-
-
-def gone(processes):
-    def ended(process):
-        try:
-            return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
-    return all(map(ended, processes))
 
 
 def under_way(*arguments):
@@ -132,15 +120,6 @@ def test_agents_end_when_launcher_and_nursery_are_killed_together():
     wait_for(lambda: gone(family), timeout=5)
     finish(launcher)
     subprocess.run(["rm", "-r", sockets], check=True)
-
-
-def test_a_dead_agent_ends_the_run_with_its_name():
-    launcher, family, _ = under_way("--rounds", 10**8)
-    victim = events("out", "joined")[2]
-    os.kill(victim["pid"], signal.SIGKILL)
-    done = finish(launcher, timeout=10)
-    assert (done.returncode, victim["agent"] in done.stderr) == (1, True)
-    wait_for(lambda: gone(family), timeout=5)
 
 
 CALL = (

@@ -1,0 +1,186 @@
+"""One seed gives an experiment and a schedule of faults. `play` runs it, and judges the end."""
+
+import itertools
+import math
+import random
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from agent.categorical import Categorical
+from agent.data import AgentData
+from coordinator import graphs
+from coordinator.plan import Plan
+from protocol import messages as m
+from tests.simulation.world import COORDINATOR, World
+from tests.support import assert_close
+
+GRACE = 40.0
+HYPOTHESES = ["x", "y"]
+PHASES = "joining", "epoch", "observing", "settling", "collecting", "stopping"
+FAULTS = "crash", "freeze", "crash coordinator", "freeze coordinator", "cut", "partition", "burst"
+NAMED_FAILURES = re.compile(r"groups that cannot all reach each other: \[a|No agent is left: a")
+
+
+@dataclass
+class Fault:
+    kind: str
+    phase: str
+    wait: int  # how many of that phase's instructions go out first
+    lasts: float
+
+
+class Scenario:
+    def __init__(self, rng):
+        agents, seed, self.live = rng.randint(1, 6), rng.getrandbits(32), rng.random() < 0.2
+        graph = rng.choice(
+            [
+                graphs.RingPlus(seed),
+                graphs.RingPlus(seed),
+                graphs.Ring(),
+                graphs.Star(),
+                graphs.Complete(),
+                graphs.Exponential(),
+                graphs.BConnected(seed, 2),
+                graphs.RandomDirected(seed),
+            ]
+        )
+        rounds, batch = (None, 1) if self.live else (rng.randint(1, 250), rng.choice([1, 1, 3]))
+        terms, names = m.Terms(HYPOTHESES, agents, seed, batch), [f"a{i}" for i in range(agents)]
+        self.plan = Plan(names, terms, graph, rounds, join_wait=10 * GRACE, grace=GRACE, live=self.live)
+        draws = np.random.default_rng(seed)
+        self.evidence = draws.integers(0, 20, (agents, 2, 3)).astype(float)
+        self.symbols = [draws.integers(0, 3, rng.randint(1, 6 if self.live else 400)) for _ in names]
+        self.arrivals = [np.sort(draws.uniform(0, 8, len(own))) for own in self.symbols]
+        self.data = [
+            AgentData(Categorical(3), evidence, symbols[:0] if self.live else symbols)
+            for evidence, symbols in zip(self.evidence, self.symbols, strict=True)
+        ]
+        self.loss = rng.choice([0, 0, 0.002, 0.02])
+        self.repeats, self.stragglers = rng.choice([0, 0.1]), rng.choice([0, 0.01])
+        self.delay = rng.choice([0.0005, 0.02])
+        lasting = rng.random() < 0.4
+        self.faults = [
+            Fault(
+                rng.choice(FAULTS),
+                rng.choice(PHASES),
+                rng.randrange(2 * agents),
+                rng.choice([rng.uniform(0, 7), 3 * GRACE, math.inf][: 3 if lasting else 1]),
+            )
+            for _ in range(rng.randint(0, 4))
+        ]
+
+    def pooled(self, members, rows):
+        """The mean of L, straight from its definition."""
+        scores = []
+        for index, count in zip(members, rows, strict=True):
+            n = np.bincount(self.symbols[index][:count], minlength=3)
+            scores.append(
+                [_lnb(z + n) + _lnb(0 * n) - _lnb(z) - _lnb(n) for z in self.evidence[index]]
+            )
+        return np.mean(scores, axis=0)
+
+
+class Saboteur:
+    """Strikes as the coordinator's instructions go out, so that every phase gets its faults."""
+
+    def __init__(self, world):
+        self.world, self.due = world, list(world.scenario.faults)
+        self.struck = []
+        self.kept_away = set()
+        """The agents that a lasting fault may have kept from the coordinator."""
+        self.lasting = False
+        self._restarts = itertools.count(1)
+        world.on_instruction = self._watch
+
+    def _watch(self, message):
+        for fault in [fault for fault in self.due if fault.phase == _phase(message)]:
+            fault.wait -= 1
+            if fault.wait < 0:
+                self.due.remove(fault)
+                self.world.after(self.world.rng.expovariate(300), self._strike, fault)
+
+    def _strike(self, fault):
+        world, rng, lasts = self.world, self.world.rng, fault.lasts
+        agents = range(len(world.scenario.plan.names))
+        node = COORDINATOR if "coordinator" in fault.kind else rng.choice(agents)
+        away, process = set(), world.processes.get(node)
+        if node == COORDINATOR or fault.kind == "freeze":
+            lasts = min(lasts, 3 * GRACE)
+        world.log(f"{fault}, at {node}")
+        if fault.kind.startswith("crash") and process:
+            process.exit("killed")
+            # A launcher tells the coordinator that it is a restart; a person does not.
+            world.after(lasts, world.start, node, rng.choice([0, next(self._restarts)]))
+            away = {node}
+        elif fault.kind.startswith("freeze") and process:
+            process.frozen_until = max(process.frozen_until, world.now + lasts)
+            away = {node}
+        elif fault.kind == "burst":
+            world.loss = 0.5
+            world.after(min(lasts, 7), setattr, world, "loss", world.scenario.loss)
+        elif fault.kind in ("cut", "partition"):
+            cut = {(node, rng.choice(agents))}
+            if fault.kind == "partition":
+                side = set(rng.sample(agents, rng.randint(1, len(agents))))
+                rest = set(agents) - side
+                if rng.random() < 0.5:
+                    rest, away = rest | {COORDINATOR}, side
+                cut = {*itertools.product(side, rest), *itertools.product(rest, side)}
+            world.cuts.append(cut)
+            world.after(lasts, world.cuts.remove, cut)
+        self.struck.append(fault)
+        if lasts > GRACE and node != COORDINATOR and fault.kind != "burst":
+            self.lasting, self.kept_away = True, self.kept_away | away
+
+
+@dataclass
+class Ending:
+    kind: str  # "whole", "survivors" or "failed"
+    struck: list[Fault]
+    epochs: int
+
+
+def play(seed, trace=None):
+    """Raise AssertionError unless the run ends with the exact answer, or a failure it may have."""
+    rng = random.Random(seed)
+    scenario = Scenario(rng)
+    world = World(scenario, rng, trace)
+    saboteur = Saboteur(world)
+    everyone = range(len(scenario.plan.names))
+    for node in [COORDINATOR, *everyone]:
+        world.after(rng.uniform(0, 2), world.start, node)
+    assert world.run(until=20_000), "the run hangs"
+
+    for conclusion, rows in world.verdicts:
+        assert_close(conclusion.settled, scenario.pooled(conclusion.members, rows))
+    if world.conclusion is None:
+        assert saboteur.lasting, f"passing faults ended the run: {world.failure}"
+        assert NAMED_FAILURES.search(world.failure), world.failure
+        assert all(stop.error for stop in world.stops)
+        return Ending("failed", saboteur.struck, world.memory.epoch)
+
+    members, plan = world.conclusion.members.tolist(), scenario.plan
+    missing = set(everyone) - set(members)
+    assert missing <= saboteur.kept_away, f"{missing} were left out without cause"
+    rows = None if scenario.live else plan.rounds * plan.terms.batch
+    pooled = scenario.pooled(members, [rows] * len(members))
+    assert world.conclusion.check.status != "failed", world.conclusion.check.problems
+    assert_close(world.conclusion.settled, pooled)
+    for stop in world.stops:
+        if not stop.error:
+            assert_close(stop.settled, pooled)
+            assert stop.missing == [plan.names[index] for index in sorted(missing)]
+    return Ending("survivors" if missing else "whole", saboteur.struck, world.memory.epoch)
+
+
+def _phase(message):
+    if isinstance(message, m.Window):
+        return "observing" if message.observing else "settling"
+    phases = {m.Welcome: "joining", m.Epoch: "epoch", m.Collect: "collecting", m.Stop: "stopping"}
+    return phases.get(type(message))
+
+
+def _lnb(counts):
+    return sum(math.lgamma(count + 1) for count in counts) - math.lgamma(sum(counts) + len(counts))

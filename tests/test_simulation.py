@@ -1,0 +1,54 @@
+"""Seeded faults against the real state machines. `python -m tests.simulation` plays many more."""
+
+import itertools
+
+import pytest
+
+from agent.learner import Learner
+from agent.machine import AgentMachine
+from agent.mixer import Mixer
+from coordinator.machine import CoordinatorMachine
+from tests.simulation.schedule import FAULTS, PHASES, play
+from tests.simulation.world import Coordinator
+
+
+def test_every_schedule_ends_exactly_or_with_a_named_failure():
+    endings = []
+    for seed in range(400):
+        try:
+            endings.append(play(seed))
+        except AssertionError as error:
+            error.add_note(f"Replay it: python -m tests.simulation --replay {seed}")
+            raise
+    assert {ending.kind for ending in endings} == {"whole", "survivors", "failed"}
+    struck = {(fault.kind, fault.phase) for ending in endings for fault in ending.struck}
+    assert struck == set(itertools.product(FAULTS, PHASES))
+
+
+def test_a_seed_replays_exactly():
+    first, second = [], []
+    play(3, first.append), play(3, second.append)
+    assert first == second
+    assert any("Fault" in line for line in first)
+
+
+def take_any_epoch(machine, share):
+    if machine.mixer and share[2]:
+        machine.mixer.add_share(share)
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "broken"),
+    [
+        (Learner, "seek", lambda *_: None),
+        (AgentMachine, "on_share", take_any_epoch),
+        (Mixer, "resend", lambda *_: None),
+        (CoordinatorMachine, "_on_stall", lambda *_: None),
+        (Coordinator, "remember", lambda *_: None),
+    ],
+)
+def test_the_schedules_catch_a_broken_rule(monkeypatch, owner, name, broken):
+    monkeypatch.setattr(owner, name, broken)
+    with pytest.raises(AssertionError):
+        for seed in range(400):
+            play(seed)
