@@ -16,6 +16,7 @@ from protocol.messages import AgentMessage, CoordinatorMessage, FromAgent, FromC
 FLOAT = np.dtype("<f8")
 _DTYPES: dict[Any, np.dtype[Any]] = {Floats: FLOAT, Ints: np.dtype("<i8")}
 _Container = TypeVar("_Container")
+_SHARE_OVERHEAD = 42  # an array's header, four integers, and the header of the floats
 _BYTES = (bytes,)  # stops msgspec from reading text as base64
 
 # Shares are the hot path, so they reuse one packer. Only an agent's main thread sends them.
@@ -46,6 +47,8 @@ def decode_from_coordinator(data: bytes) -> CoordinatorMessage:
 
 def decode_share(data: bytes, size: int) -> Share:
     """A share whose floats are finite and take up `size` bytes."""
+    if len(data) > size + _SHARE_OVERHEAD:
+        raise WireError(f"a share of {len(data):,} bytes is too long")
     try:
         share: Share = msgpack.unpackb(data, use_list=False, max_array_len=5)
         run, epoch, round, sender, values = share

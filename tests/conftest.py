@@ -1,8 +1,9 @@
+import contextlib
 import os
 
 import pytest
 
-from tests.support import ROOT, STARTED
+from tests.support import ROOT, STARTED, wait_for
 
 
 @pytest.fixture(autouse=True)
@@ -21,8 +22,36 @@ def sabotage(tmp_path, monkeypatch):
 
     def install(code):
         folder = tmp_path / "sabotage"
-        folder.mkdir()
-        (folder / "sitecustomize.py").write_text(code)
+        folder.mkdir(exist_ok=True)
+        with (folder / "sitecustomize.py").open("a") as file:
+            file.write(code)
         monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(folder), str(ROOT)]))
 
     return install
+
+
+@pytest.fixture
+def midway(sabotage, tmp_path):
+    """Holds a run part of the way through, so that a fault is sure to find it going.
+
+    `with midway():` waits until then, and lets the run go on afterwards.
+    """
+    held, released = tmp_path / "held", tmp_path / "released"
+    sabotage(f"""
+import pathlib, time
+from agent.mixer import Mixer
+def add_window(mixer, window, add=Mixer.add_window):
+    while window.first > 100 and not pathlib.Path({str(released)!r}).exists():
+        pathlib.Path({str(held)!r}).touch()
+        time.sleep(0.02)
+    add(mixer, window)
+Mixer.add_window = add_window
+""")
+
+    @contextlib.contextmanager
+    def pause():
+        wait_for(held.exists)
+        yield
+        released.touch()
+
+    return pause

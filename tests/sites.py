@@ -35,7 +35,7 @@ def write_experiment(path, owners, rounds, top=""):
 class Sites:
     """`prefixes` holds the command that runs a program on a site's machine."""
 
-    def __init__(self, rounds=100, top="", prefixes=None):
+    def __init__(self, rounds=200, top="", prefixes=None):
         self.prefixes, self.address = prefixes or {}, None
         whole = write_experiment("whole/network.toml", NAMES, rounds, top)
         self.expected = beliefmesh.simulate(whole)
@@ -62,9 +62,6 @@ class Sites:
 
     def agents(self, names=NAMES):
         return [self.agent(name) for name in names]
-
-    def wait_until_mixing(self):
-        wait_for(lambda: events(self.out, "epoch"))
 
     def require_right(self, coordinator, agents):
         """All end well, with the beliefs that `simulate` gives. Gives the coordinator's output."""

@@ -20,8 +20,6 @@ from protocol import messages as m
 from tests.sites import HYPOTHESES, NAMES, Sites
 from tests.support import ROOT, STARTED, environment, events, faults, finish, require, wait_for
 
-LONG = 20_000  # rounds, so that a fault finds the run going
-
 
 def refusal(process):
     done = finish(process, timeout=30)
@@ -96,7 +94,8 @@ def test_strangers_are_refused_with_the_cause_and_the_run_goes_on():
 
     where = "--connect", sites.address, "--key", "west.key"
     unknown, misled, other = (
-        sites.start(site, "agent", "network.toml", *where) for site in ("unknown", "misled", "other")
+        sites.start(site, "agent", "network.toml", *where)
+        for site in ("unknown", "misled", "other")
     )
     double, live = sites.agent("north"), sites.agent("west", "--follow")
     assert "does not know west's key" in refusal(unknown)
@@ -148,11 +147,11 @@ def test_an_agent_takes_shares_only_from_the_key_that_they_name():
         assert wait_for(receiver.receive)[2:4] == (3, 1)
 
 
-def test_an_agent_started_again_rejoins_unless_its_input_has_changed():
-    sites = Sites(LONG)
+def test_an_agent_started_again_rejoins_unless_its_input_has_changed(midway):
+    sites = Sites()
     coordinator, (north, *others) = sites.coordinator(), sites.agents()
-    sites.wait_until_mixing()
-    north.kill()
+    with midway():
+        north.kill()
     recording = Path("north/north.txt")
     original = recording.read_text()
     recording.write_text(original + "0\n")
@@ -161,34 +160,34 @@ def test_an_agent_started_again_rejoins_unless_its_input_has_changed():
     sites.require_right(coordinator, [sites.agent("north"), *others])
 
 
-def test_a_killed_coordinator_is_resumed_with_the_same_agents():
-    sites = Sites(LONG)
+def test_a_killed_coordinator_is_resumed_with_the_same_agents(midway):
+    sites = Sites()
     coordinator, agents = sites.coordinator(), sites.agents()
-    sites.wait_until_mixing()
-    coordinator.kill()
-    coordinator.wait()
+    with midway():
+        coordinator.kill()
+        coordinator.wait()
     resumed = sites.start("whole", "coordinator", "--resume", "../coordinator/out", "--json")
     sites.require_right(resumed, agents)
     assert [event["reason"] for event in events(sites.out, "epoch")] == ["start", "resumed"]
 
 
-def test_agents_of_an_earlier_run_are_refused_and_the_recipe_works_again():
-    sites = Sites(LONG)
+def test_agents_of_an_earlier_run_are_refused_and_the_recipe_works_again(midway):
+    sites = Sites()
     coordinator, earlier = sites.coordinator(), sites.agents()
-    sites.wait_until_mixing()
-    coordinator.send_signal(signal.SIGINT)
-    assert "coordinator --resume out" in finish(coordinator).stderr
+    with midway():
+        coordinator.send_signal(signal.SIGINT)
+        assert "coordinator --resume out" in finish(coordinator).stderr
     coordinator = sites.coordinator(sites.address, out="again")
     for agent in earlier:
         assert "left over from an earlier run" in refusal(agent)
     sites.require_right(coordinator, sites.agents())
 
 
-def test_agents_exit_when_their_coordinator_is_gone_for_good():
-    sites = Sites(LONG, "grace = 0.6")
+def test_agents_exit_when_their_coordinator_is_gone_for_good(midway):
+    sites = Sites(top="grace = 0.6")
     coordinator, agents = sites.coordinator(), sites.agents()
-    sites.wait_until_mixing()
-    coordinator.kill()
+    with midway():
+        coordinator.kill()
     for agent in agents:
         done = finish(agent, timeout=30)
         assert (done.returncode, "coordinator has not answered" in done.stderr) == (1, True)

@@ -26,19 +26,17 @@ from tests.support import (
     wait_for,
 )
 
-ROUNDS = {20: 4000, 5: 20_000}  # a second or two, so that a fault finds the run going
+ROUNDS = 600
 
 
 @cache
 def expected(agents):
-    return beliefmesh.simulate(agents=agents, rounds=ROUNDS[agents])
+    return beliefmesh.simulate(agents=agents, rounds=ROUNDS)
 
 
-def under_way(agents, *extra, out="out"):
-    line = "run", "--agents", agents, "--rounds", ROUNDS[agents], "--json", "--no-report"
-    launcher = start(*line, "--out", out, *extra)
-    wait_for(lambda: events(out, "epoch"))
-    return launcher
+def launch(agents, *extra, out="out"):
+    line = "run", "--agents", agents, "--rounds", ROUNDS, "--json", "--no-report"
+    return start(*line, "--out", out, *extra)
 
 
 def pid_of(name, out="out"):
@@ -50,11 +48,12 @@ def resume(out="out"):
 
 
 @pytest.mark.parametrize("victims", [["a7"], ["a0", "a3", "a4", "a11", "a19"]])
-def test_killed_agents_are_restarted(victims):
-    launcher = under_way(20)
-    pids = [pid_of(name) for name in victims]
-    for pid in pids:
-        os.kill(pid, signal.SIGKILL)
+def test_killed_agents_are_restarted(victims, midway):
+    launcher = launch(20)
+    with midway():
+        pids = [pid_of(name) for name in victims]
+        for pid in pids:
+            os.kill(pid, signal.SIGKILL)
     done = finish(launcher)
     summary = summary_of(done)
     assert_close(settled(summary), expected(20).settled)
@@ -65,9 +64,10 @@ def test_killed_agents_are_restarted(victims):
     assert "Epoch 2" in done.stderr
 
 
-def test_a_frozen_agent_is_waited_for_and_costs_no_epoch():
-    launcher = under_way(5)
-    os.kill(pid_of("a2"), signal.SIGSTOP)
+def test_a_frozen_agent_is_waited_for_and_costs_no_epoch(midway):
+    launcher = launch(5)
+    with midway():
+        os.kill(pid_of("a2"), signal.SIGSTOP)
     wait_for(lambda: faults("out", "silent"))
     os.kill(pid_of("a2"), signal.SIGCONT)
     assert_close(settled(summary_of(finish(launcher))), expected(5).settled)
@@ -87,15 +87,15 @@ def slow(learner):
     return audit(learner)
 machine.audit = slow
 """)
-    summary = summary_of(finish(under_way(5, "--grace", 1)))
+    summary = summary_of(finish(launch(5, "--grace", 1)))
     assert_close(settled(summary), expected(5).settled)
     assert (len(events("out", "epoch")), events("out", "fault")) == (1, [])
 
 
-def test_an_agent_that_stays_away_is_left_out_and_named_first():
-    launcher = start("run", "--agents", 5, "--rounds", ROUNDS[5], "--grace", 1, "--out", "out")
-    wait_for(lambda: events("out", "epoch"))
-    os.kill(pid_of("a2"), signal.SIGSTOP)
+def test_an_agent_that_stays_away_is_left_out_and_named_first(midway):
+    launcher = start("run", "--agents", 5, "--rounds", ROUNDS, "--grace", 1, "--out", "out")
+    with midway():
+        os.kill(pid_of("a2"), signal.SIGSTOP)
     done = finish(launcher)
     assert (done.returncode, done.stdout.startswith("Left out: a2.")) == (3, True)
     summary = json.loads(Path("out/summary.json").read_text())
@@ -112,16 +112,17 @@ from agent.machine import AgentMachine
 begin = AgentMachine._begin_epoch
 AgentMachine._begin_epoch = lambda m, e: os._exit(9) if m.me.name == "a1" else begin(m, e)
 """)
-    summary = summary_of(finish(under_way(5)), 3)
+    summary = summary_of(finish(launch(5)), 3)
     assert (summary["missing"], len(faults("out", "died"))) == (["a1"], 1 + MAX_RESTARTS)
     assert_close(settled(summary), expected(5).scores[[0, 2, 3, 4]].mean(axis=0))
 
 
-def test_survivors_that_cannot_reach_each_other_give_no_answer():
+def test_survivors_that_cannot_reach_each_other_give_no_answer(midway):
     hops = ["a0,a1", "a1,a0", "a1,a2", "a2,a1", "a2,a3", "a3,a2", "a3,a4", "a4,a3"]
     Path("line.csv").write_text("source,target,time\n" + "".join(f"{hop},1\n" for hop in hops))
-    launcher = under_way(5, "--graph", "line.csv", "--grace", 1)
-    os.kill(pid_of("a2"), signal.SIGSTOP)
+    launcher = launch(5, "--graph", "line.csv", "--grace", 1)
+    with midway():
+        os.kill(pid_of("a2"), signal.SIGSTOP)
     done = finish(launcher)
     summary = summary_of(done, 1)
     assert (summary["outcome"], summary["pooled"]) == ("failed", [None] * 3)
@@ -131,14 +132,13 @@ def test_survivors_that_cannot_reach_each_other_give_no_answer():
 
 
 @pytest.mark.parametrize(("how", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
-def test_an_ended_launcher_is_resumed(how, status):
-    launcher = under_way(5)
-    launcher.send_signal(signal.SIGSTOP)
-    assert "still going" in resume().stderr
-    family = psutil.Process(launcher.pid).children(recursive=True)
-    launcher.send_signal(how)
-    launcher.send_signal(signal.SIGCONT)
-    done = finish(launcher)
+def test_an_ended_launcher_is_resumed(how, status, midway):
+    launcher = launch(5)
+    with midway():
+        assert "still going" in resume().stderr
+        family = psutil.Process(launcher.pid).children(recursive=True)
+        launcher.send_signal(how)
+        done = finish(launcher)
     assert done.returncode == status
     assert ("run --resume out" in done.stderr) == (how == signal.SIGINT)
     wait_for(lambda: gone(family), timeout=5)
@@ -148,7 +148,7 @@ def test_an_ended_launcher_is_resumed(how, status):
     assert not Path("out/state.json").exists()
 
 
-def test_a_kill_while_state_is_being_written_leaves_the_state_before(sabotage):
+def test_a_kill_while_state_is_being_written_leaves_the_state_before(sabotage, midway):
     sabotage("""
 import os, signal, sys
 fsync = os.fsync
@@ -161,8 +161,9 @@ def torn(descriptor):
     fsync(descriptor)
 os.fsync = torn
 """)
-    launcher = under_way(5)
-    os.kill(pid_of("a1"), signal.SIGKILL)
+    launcher = launch(5)
+    with midway():
+        os.kill(pid_of("a1"), signal.SIGKILL)
     assert finish(launcher).returncode == -9
     assert Path("out/.state.json.draft").stat().st_size == 100
     assert_close(settled(summary_of(resume())), expected(5).settled)
@@ -177,14 +178,13 @@ def small_disk():
     subprocess.run(["umount", "--lazy", "disk"], check=True)
 
 
-def test_a_full_disk_is_named_and_the_run_can_be_resumed(small_disk):
+def test_a_full_disk_is_named_and_the_run_can_be_resumed(small_disk, midway):
     out = small_disk / "out"
-    launcher = under_way(5, out=out)
-    launcher.send_signal(signal.SIGSTOP)
-    before = (out / "state.json").read_bytes()
-    with pytest.raises(OSError, match="No space"):
-        (small_disk / "ballast").write_bytes(bytes(2**24))
-    launcher.send_signal(signal.SIGCONT)
+    launcher = launch(5, out=out)
+    with midway():
+        before = (out / "state.json").read_bytes()
+        with pytest.raises(OSError, match="No space"):
+            (small_disk / "ballast").write_bytes(bytes(2**24))
     done = finish(launcher)
     assert (done.returncode, "No space left on device" in done.stderr) == (1, True)
     assert "Traceback" not in done.stderr
@@ -193,10 +193,11 @@ def test_a_full_disk_is_named_and_the_run_can_be_resumed(small_disk):
     assert_close(settled(summary_of(resume(out))), expected(5).settled)
 
 
-def test_damaged_state_and_changed_settings_are_refused_and_left_alone():
-    launcher = under_way(5)
-    launcher.send_signal(signal.SIGINT)
-    finish(launcher)
+def test_damaged_state_and_changed_settings_are_refused_and_left_alone(midway):
+    launcher = launch(5)
+    with midway():
+        launcher.send_signal(signal.SIGINT)
+        finish(launcher)
     path = Path("out/state.json")
     whole = path.read_bytes()
     for damaged, cause in [

@@ -27,7 +27,8 @@ def test_every_schedule_ends_exactly_or_with_a_named_failure():
 
 def test_a_seed_replays_exactly():
     first, second = [], []
-    play(3, first.append), play(3, second.append)
+    for seed in range(5):
+        play(seed, first.append), play(seed, second.append)
     assert first == second
     assert any("Fault" in line for line in first)
 

@@ -105,7 +105,9 @@ BOMBS = {
     "deep and wide": lambda: b"\xdc\x08\x00" * 10**6,
     "many lists": lambda: msgpack.packb([[[]] * 2048] * 2048),
     "many strings": lambda: msgpack.packb([["ab"] * 2048] * 2048),
-    "a tree of fives": lambda: msgpack.packb([[[[[[[[[0] * 5] * 5] * 5] * 5] * 5] * 5] * 5] * 5] * 5),
+    "a tree of fives": lambda: msgpack.packb(
+        [[[[[[[[[0] * 5] * 5] * 5] * 5] * 5] * 5] * 5] * 5] * 5
+    ),
     "a huge list": lambda: b"\xdd\xff\xff\xff\xff" + bytes(1000),
     "a huge string": lambda: b"\xdb\xff\xff\xff\xff" + bytes(1000),
     "oversized": lambda: msgpack.packb(bytes(limits.MAX_MESSAGE_BYTES + 1)),

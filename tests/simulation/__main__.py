@@ -28,7 +28,9 @@ if __name__ == "__main__":
         raise SystemExit
     seeds = range(arguments.first, arguments.first + arguments.schedules)
     with multiprocessing.Pool() as pool:
-        ends = Counter(track(pool.imap(outcome, seeds, 10), "Schedules", len(seeds), transient=True))
+        ends = Counter(
+            track(pool.imap(outcome, seeds, 10), "Schedules", len(seeds), transient=True)
+        )
     print(
         f"{len(seeds):,} schedules: {ends['whole']:,} exact with every agent, "
         f"{ends['survivors']:,} exact for the survivors, {ends['failed']:,} named failures, "

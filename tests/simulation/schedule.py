@@ -48,10 +48,14 @@ class Scenario:
         )
         rounds, batch = (None, 1) if self.live else (rng.randint(1, 250), rng.choice([1, 1, 3]))
         terms, names = m.Terms(HYPOTHESES, agents, seed, batch), [f"a{i}" for i in range(agents)]
-        self.plan = Plan(names, terms, graph, rounds, join_wait=10 * GRACE, grace=GRACE, live=self.live)
+        self.plan = Plan(
+            names, terms, graph, rounds, join_wait=10 * GRACE, grace=GRACE, live=self.live
+        )
         draws = np.random.default_rng(seed)
         self.evidence = draws.integers(0, 20, (agents, 2, 3)).astype(float)
-        self.symbols = [draws.integers(0, 3, rng.randint(1, 6 if self.live else 400)) for _ in names]
+        self.symbols = [
+            draws.integers(0, 3, rng.randint(1, 6 if self.live else 400)) for _ in names
+        ]
         self.arrivals = [np.sort(draws.uniform(0, 8, len(own))) for own in self.symbols]
         self.data = [
             AgentData(Categorical(3), evidence, symbols[:0] if self.live else symbols)
@@ -151,7 +155,7 @@ def play(seed, trace=None):
     everyone = range(len(scenario.plan.names))
     for node in [COORDINATOR, *everyone]:
         world.after(rng.uniform(0, 2), world.start, node)
-    assert world.run(until=20_000), "the run hangs"
+    assert world.run(until=3000), "the run hangs"
 
     for conclusion, rows in world.verdicts:
         assert_close(conclusion.settled, scenario.pooled(conclusion.members, rows))

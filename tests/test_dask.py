@@ -1,0 +1,90 @@
+"""Agents placed by a real Dask scheduler on two workers, all on loopback."""
+
+import os
+import signal
+from pathlib import Path
+
+import psutil
+import pytest
+from distributed import Client, LocalCluster
+
+import beliefmesh
+from tests.sites import NAMES, write_experiment
+from tests.support import (
+    ROOT,
+    assert_close,
+    events,
+    faults,
+    finish,
+    gone,
+    settled,
+    start,
+    summary_of,
+    wait_for,
+)
+
+
+@pytest.fixture(scope="module")
+def client():
+    loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    options = {"n_workers": 2, "threads_per_worker": 1, "env": {"PYTHONPATH": str(ROOT)}}
+    with LocalCluster(**options, **loopback) as cluster, Client(cluster) as client:
+        yield client
+
+
+def started_by(client):
+    workers = client.run(os.getpid).values()
+    return [child for pid in workers for child in psutil.Process(pid).children(recursive=True)]
+
+
+def launch(client, *extra):
+    line = "run", "--agents", 4, "--scheduler", client.scheduler.address, "--out", "out"
+    launcher = start(*line, "--json", "--no-report", *extra)
+    wait_for(lambda: events("out", "epoch"))
+    return launcher
+
+
+def test_agents_are_spread_over_the_workers_and_restarted(client):
+    launcher = launch(client, "--rounds", 15_000)
+    launcher.send_signal(signal.SIGSTOP)  # the agents run out of windows, and wait
+    pids = [event["pid"] for event in events("out", "joined")]
+    hosts = [psutil.Process(pid).parent().ppid() for pid in pids]
+    assert sorted(hosts) == sorted(2 * list(client.run(os.getpid).values()))
+    os.kill(pids[0], signal.SIGKILL)
+    launcher.send_signal(signal.SIGCONT)
+    summary = summary_of(finish(launcher))
+    assert_close(settled(summary), beliefmesh.simulate(agents=4, rounds=15_000).settled)
+    assert len(faults("out", "died")) == 1
+    wait_for(lambda: gone(started_by(client)), timeout=10)
+
+
+def test_files_are_read_on_the_worker_that_an_agent_is_assigned_to(client):
+    """The path leads to the working folder of whichever process opens it."""
+    experiment = write_experiment("whole/network.toml", NAMES, 100)
+    expected, text = beliefmesh.simulate(experiment), experiment.read_text()
+    workers = client.run(lambda dask_worker: str(dask_worker.name))
+    for place, (address, worker) in enumerate(workers.items()):
+        Path(worker).mkdir()
+        client.run(os.chdir, Path(worker).absolute(), workers=[address])
+        for name in NAMES[2 * place : 2 * place + 2]:
+            Path(f"whole/{name}.txt").rename(f"{worker}/{name}.txt")
+            text = text.replace(
+                f'"{name}.txt"', f'"/proc/self/cwd/{name}.txt"\nworker = "{worker}"'
+            )
+    experiment.write_text(text)
+    assert_close(beliefmesh.run(experiment, scheduler=client).settled, expected.settled)
+
+    next(Path().glob("*/west.txt")).unlink()
+    with pytest.raises(beliefmesh.InputError, match="west.txt"):
+        beliefmesh.run(experiment, scheduler=client)
+    wait_for(lambda: gone(started_by(client)), timeout=10)
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_an_ended_launcher_leaves_no_agent_on_the_workers(client, how):
+    launcher = launch(client, "--rounds", 10**8)
+    family = started_by(client)
+    assert len(family) == 6
+    launcher.send_signal(how)
+    wait_for(lambda: gone(family), timeout=15)
+    assert "Traceback" not in finish(launcher).stderr

@@ -1,0 +1,96 @@
+"""A coordinator and four agents, each in a network namespace with only its own data and key."""
+
+import contextlib
+import re
+import subprocess
+
+import numpy as np
+import pytest
+
+from tests.network import Machines, namespace, require_namespaces
+from tests.sites import HYPOTHESES, NAMES, Sites
+from tests.support import BELIEFMESH, environment, events, faults, finish, summary_of, wait_for
+
+
+@contextlib.contextmanager
+def deployed(delay=0.0, top=""):
+    require_namespaces("nft")
+    with Machines(["coordinator", *NAMES], delay) as machines:
+        sites = Sites(top=top, prefixes=machines.prefixes)
+        coordinator = sites.coordinator("0.0.0.0:7000")
+        sites.address = f"{machines.hosts['coordinator']}:7000"
+        agents = [sites.agent("north", "--listen", 7001), *sites.agents(NAMES[1:])]
+        yield machines, sites, coordinator, agents
+
+
+@pytest.mark.parametrize("delay", [0, 0.02])
+def test_separate_machines_agree_with_simulate_and_send_no_plain_text(delay):
+    with deployed(delay) as (machines, sites, coordinator, agents):
+        summary = summary_of(sites.require_right(coordinator, agents))
+    assert summary["seconds"]["rounds"] > 100 * delay
+    addresses = {event["agent"]: event["address"] for event in events(sites.out, "joined")}
+    assert addresses["north"] == f"tcp://{machines.hosts['north']}:7001"
+    assert all(f"//{machines.hosts[name]}:" in addresses[name] for name in NAMES)
+
+    capture = machines.capture.read_bytes()
+    assert capture.count(b"MESSAGE") > 200 * len(NAMES)  # CURVE's frames, which carry the shares
+    texts = [*HYPOTHESES, "north", "south", "Report", "Window", "session", "supported"]
+    # After the first round's split, every share begins with a weight of exactly a third.
+    for secret in [*map(str.encode, texts), np.float64(1 / 3).tobytes()]:
+        assert secret not in capture
+
+
+def test_a_link_that_stays_cut_leaves_the_schedule(midway):
+    with deployed() as (machines, sites, coordinator, agents):
+        with midway():
+            machines.cut("south", ["north"])
+        shown = sites.require_right(coordinator, agents).stderr
+    assert f"north cannot reach south at tcp://{machines.hosts['south']}" in shown
+    assert ["north", "south"] in faults(sites.out, "links")[0]["links"]
+
+
+def split(machines):
+    for name in ("north", "east"):
+        machines.cut(name, ["south", "west"])
+
+
+def test_a_partition_that_heals_only_delays_the_answer(midway):
+    with deployed() as (machines, sites, coordinator, agents):
+        with midway():
+            split(machines)
+        assert "splits the network" in wait_for(lambda: faults(sites.out, "links"))[0]["message"]
+        machines.heal("north"), machines.heal("east")
+        sites.require_right(coordinator, agents)
+
+
+def test_a_partition_that_stays_is_named_and_gives_no_answer(midway):
+    with deployed(top="grace = 2") as (machines, _, coordinator, agents):
+        with midway():
+            split(machines)
+        ends = [finish(process) for process in [coordinator, *agents]]
+    assert summary_of(ends[0], 1)["pooled"] == [None, None]
+    for done in ends:
+        assert (done.returncode, "[north, east], [south, west]" in done.stderr) == (1, True)
+
+
+def test_a_machine_cut_off_from_everyone_comes_back(midway):
+    with deployed() as (machines, sites, coordinator, agents):
+        with midway():
+            machines.cut("west", ["coordinator", *NAMES[:3]])
+        wait_for(lambda: faults(sites.out, "silent"))
+        machines.heal("west")
+        sites.require_right(coordinator, agents)
+
+
+def test_mpirun_gives_each_rank_its_agent():
+    require_namespaces("mpirun")
+    with namespace("mpi") as inside:  # Open MPI listens on every interface there is
+        sites = Sites(prefixes={"coordinator": inside})
+        coordinator = sites.coordinator()
+        mpirun = "mpirun --allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo -n 4"
+        agent = "agent", "whole/network.toml", "--connect", sites.address, "--key", "keys"
+        line = [*inside, *mpirun.split(), *BELIEFMESH, *agent]
+        done = subprocess.run(line, env=environment(), capture_output=True, text=True, timeout=90)
+        assert done.returncode == 0, done.stderr
+        sites.require_right(coordinator, [])
+    assert sorted(re.findall(r"(\w+): The state is heavy-leak", done.stdout)) == sorted(NAMES)
