@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Callable
 
-from benchmarks import faults, one_process, processes, research
+from benchmarks import faults, live, one_process, processes, research
 from benchmarks.harness import Unavailable
 
 # Each takes the number of repeats, prints its rows, and says whether it met its targets.
@@ -26,6 +26,7 @@ _ALL: list[Callable[[int], bool]] = [
     one_process.many_trials,
     one_process.many_agents,
     one_process.usage,
+    live.follow,
     research.report,
     research.results,
     research.sweep,

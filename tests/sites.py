@@ -38,15 +38,15 @@ class Sites:
     def __init__(self, rounds=200, top="", prefixes=None):
         self.prefixes, self.address = prefixes or {}, None
         whole = write_experiment("whole/network.toml", NAMES, rounds, top)
-        self.expected = beliefmesh.simulate(whole)
+        self.expected = beliefmesh.simulate(whole, follow=False)
         assert main(["keys", str(whole), "--out", "keys"]) == 0
         for name in ["coordinator", *NAMES]:
             write_experiment(f"{name}/network.toml", [name], rounds, top)
             shutil.copy(f"keys/{name}.key", name)
         self.out = Path("coordinator/out")
 
-    def start(self, site, *arguments):
-        return start(*arguments, cwd=site, prefix=self.prefixes.get(site, ()))
+    def start(self, site, *arguments, **options):
+        return start(*arguments, cwd=site, prefix=self.prefixes.get(site, ()), **options)
 
     def coordinator(self, listen="127.0.0.1:0", *extra, out="out"):
         self.out = Path("coordinator", out)
@@ -56,9 +56,9 @@ class Sites:
         self.address = wait_for(lambda: events(self.out, "listening"))[0]["address"]
         return process
 
-    def agent(self, name, *extra):
+    def agent(self, name, *extra, **options):
         where = "--connect", self.address, "--key", f"{name}.key"
-        return self.start(name, "agent", "network.toml", *where, "--json", *extra)
+        return self.start(name, "agent", "network.toml", *where, "--json", *extra, **options)
 
     def agents(self, names=NAMES):
         return [self.agent(name) for name in names]

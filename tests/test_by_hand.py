@@ -29,11 +29,11 @@ def refusal(process):
 
 def answer_to(address, key, data):
     """What the coordinator says to one message from the holder of a key."""
-    with zmq.Context() as context:
-        with dial_coordinator(context, Contact(f"tcp://{address}", "", key, 1)) as control:
-            control.send(data)
-            assert control.poll(30_000)
-            return wire.decode_from_coordinator(control.recv())
+    contact = Contact(f"tcp://{address}", "", key, 1)
+    with zmq.Context() as context, dial_coordinator(context, contact) as control:
+        control.send(data)
+        assert control.poll(30_000)
+        return wire.decode_from_coordinator(control.recv())
 
 
 def test_the_scripts_start_in_any_order_and_tell_who_is_awaited():

@@ -75,7 +75,7 @@ def test_files_are_read_on_the_worker_that_an_agent_is_assigned_to(client):
     assert_close(beliefmesh.run(experiment, scheduler=client).settled, expected.settled)
 
     next(Path().glob("*/west.txt")).unlink()
-    with pytest.raises(beliefmesh.InputError, match="west.txt"):
+    with pytest.raises(beliefmesh.InputError, match=r"west\.txt"):
         beliefmesh.run(experiment, scheduler=client)
     wait_for(lambda: gone(started_by(client)), timeout=10)
 

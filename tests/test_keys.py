@@ -64,8 +64,8 @@ def test_a_copied_key_is_made_private_and_a_wrong_file_is_named():
     path.chmod(0o644)
     read_key(path, AgentKey)
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
-    with pytest.raises(InputError, match="is an agent's secret key. Give the coordinator's"):
+    with pytest.raises(InputError, match="Give the coordinator's"):
         read_key(path, CoordinatorKey)
     path.write_text(path.read_text()[:-30])
-    with pytest.raises(InputError, match="north.key is not a key file"):
+    with pytest.raises(InputError, match=r"north\.key is not a key file"):
         read_key(path, AgentKey)

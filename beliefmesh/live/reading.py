@@ -210,7 +210,7 @@ class Reader:
             return [self._readings(table, at, len(lines) == 1) for at in range(len(self._agents))]
         except InputError as error:
             if len(lines) <= 1:
-                self._complain(error, "line")
+                self._complain(error, f"line {first}")
                 return [np.empty((0, len(coding.columns))) for coding in self._codings]
         half = len(lines) // 2
         upper = self._parse_halves(layout, lines[:half], first)
@@ -235,11 +235,11 @@ class Reader:
             except InputError as error:
                 if not lenient:
                     raise
-                self._complain(error, "cell")
+                self._complain(error, "a cell")
         return readings
 
     def _complain(self, error: InputError, what: str) -> None:
-        self._complaints.append(f"Passed over a {what}. {error}")
+        self._complaints.append(f"Passed over {what}. {error}")
 
 
 def _decode(mark: bytes) -> _Mark:

@@ -58,7 +58,7 @@ class Relay:
         for index, inbox in self.inboxes.items():
             if index not in machine.joins and not inbox.replayable:
                 supervisor.dismiss(index)  # it could never catch up with the stream
-        if self._deliver(machine.joins):
+        if self.deliver(machine.joins):
             machine.hear_news()
 
     def close(self) -> None:
@@ -66,7 +66,8 @@ class Relay:
         for reader in self._readers:
             reader.close()
 
-    def _deliver(self, members: Collection[int]) -> bool:
+    def deliver(self, members: Collection[int]) -> bool:
+        """Leave these agents what has arrived. True if there was anything."""
         delivered = False
         for reader, group in self._readers.items():
             marks = {self._marks[index] for index in group if index in members}

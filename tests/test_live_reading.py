@@ -1,0 +1,194 @@
+"""A followed source gives each row once, however it is cut, replaced or garbled."""
+
+import os
+import random
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import beliefmesh
+from beliefmesh.experiment import load_experiment
+from beliefmesh.live import origins
+from beliefmesh.live.follower import Follower
+from beliefmesh.live.reading import Followed, Reader
+from beliefmesh.live.relay import Relay
+from beliefmesh.study import open_study
+from tests.support import assert_close
+
+TODAY = Path("today.csv")
+ROWS = [[1, 20], [2.5, 21.25], [3, np.nan], [4.75, 23], [5, 24.5]]
+CLEAN = "a,b\n1,20\n2.5,21.25\n3,\n4.75,23\n5,24.5\n"
+
+
+def evidence(shuffled=False):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(200, 2)).cumsum(axis=0), columns=["a", "b"])
+    frame["state"] = np.repeat(["x", "y"], 100)
+    return frame.sample(frac=1, random_state=0).reset_index(drop=True) if shuffled else frame
+
+
+def agents(**options):
+    options = {"evidence": evidence(), "label": "state", "follow": True} | options
+    return open_study(load_experiment(None, options)).load_agents()
+
+
+class Tail:
+    """Collects what two agents are given."""
+
+    def __init__(self, path=TODAY, skip_rows=0):
+        self.source, self.mark, self.rows = Followed(path, skip_rows, None), b"", []
+        self.agents = agents()
+        self.restart()
+
+    def restart(self):
+        self.reader = Reader(self.source, self.agents, Path("a.json"))
+
+    def poll(self):
+        while arrivals := self.reader.arrivals(self.mark):
+            self.mark = arrivals[0].end
+            self.rows += np.column_stack([np.frombuffer(a.readings) for a in arrivals]).tolist()
+        return self.rows
+
+
+def append(text, path=TODAY):
+    with path.open("ab") as file:
+        file.write(text if isinstance(text, bytes) else text.encode())
+
+
+FORMS = {
+    "clean": CLEAN,
+    "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "spaces": CLEAN.replace("3,\n", "3,NA\n").replace(",", "   "),
+    "no header": CLEAN.partition("\n")[2],
+    "title and units": "Plant export\n\n" + CLEAN.replace("a,b\n", "a,b\nbar,kelvin\n"),
+    "comments": "# logger 2\n# " + CLEAN.replace("3,\n", "3,\n# paused\n\n"),
+    "another order": "t, B ,A\n10:00,20,1\n10:01,21.25,2.5\n10:02,,3\n10:03,23,4.75\n10:04,24.5,5\n",
+    "repeated header": CLEAN.replace("3,\n", "3,\na,b\n"),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_any_form_cut_anywhere_with_restarts_gives_the_same_rows(form, capsys):
+    rng, data = random.Random(form), FORMS[form].encode()
+    for step in (1, 7, len(data)):
+        TODAY.write_bytes(b"")
+        tail = Tail()
+        for start in range(0, len(data), step):
+            append(data[start : start + step])
+            tail.poll()
+            if rng.random() < 0.3:
+                tail.reader.close()
+                tail.restart()
+        np.testing.assert_array_equal(tail.rows, ROWS)
+    assert capsys.readouterr().err == ""
+
+
+def test_rows_to_skip_may_come_in_pieces():
+    append("a,b\n1,20\n")
+    tail = Tail(skip_rows=3)
+    assert tail.poll() == []
+    append(CLEAN.partition("1,20\n")[2])
+    assert tail.poll() == ROWS[3:]
+
+
+def test_rotation_loses_no_row_and_rewriting_repeats_none():
+    append("a,b\n1,20\n")
+    tail = Tail()
+    tail.poll()
+    TODAY.write_text("")  # as a program does that saves the whole table again
+    tail.poll()
+    TODAY.write_text("a,b\n1,20\n2,21\n")
+    tail.poll()
+    Path("draft").write_text("a,b\n1,20\n2,21\n3,22\n")  # as an editor does
+    Path("draft").replace(TODAY)
+    tail.poll()
+    append("4,23\n")
+    TODAY.rename("old.csv")
+    append("b,a\n24,5\n")
+    tail.poll()
+    TODAY.write_text("b,a\n25,6\n")  # copied away and truncated
+    assert tail.poll() == [[n, n + 19] for n in range(1, 7)]
+
+
+def test_an_edit_above_the_last_row_read_is_not_guessed_at(monkeypatch):
+    monkeypatch.setattr(origins, "_REWRITE_SECONDS", -1)
+    append(CLEAN)
+    tail = Tail()
+    tail.poll()
+    TODAY.write_text(CLEAN.replace("3,\n", ""))
+    with pytest.raises(beliefmesh.InputError, match="unclear which rows are new"):
+        tail.poll()
+
+
+def test_a_garbled_line_or_cell_is_named_and_the_rest_count(capsys):
+    append("a,b\n1,20\n")
+    tail = Tail()
+    tail.poll()
+    append(b"2,21\n3,2\xff2\n4,23,7,7\n5,24\n")
+    np.testing.assert_array_equal(tail.poll(), [[1, 20], [2, 21], [3, np.nan], [5, 24]])
+    cell, line = capsys.readouterr().err.splitlines()
+    assert cell.startswith("Passed over a cell. today.csv, line 4: ")
+    assert line.startswith("Passed over line 5. today.csv")
+    append("x,y\n" * 200)
+    with pytest.raises(beliefmesh.InputError, match="too many faults"):
+        tail.poll()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("p,q\n1,2\n", "none of the columns a, b"),
+        ("1,2,3,4\n", "has 4 columns"),
+        ("1" * origins.CHUNK, "has a line of over"),
+    ],
+    ids=["names", "width", "endless"],
+)
+def test_a_source_that_does_not_fit_is_refused(text, cause):
+    append(text)
+    with pytest.raises(beliefmesh.InputError, match=cause):
+        Tail().poll()
+
+
+def test_agents_that_were_behind_catch_up_with_a_stream():
+    """The launcher was killed when only the first agent had stored the second row."""
+    os.mkfifo("pipe")
+    data, sources = agents(), [Followed(Path("pipe"), 0, None)] * 2
+    with Path("pipe").open("r+b", buffering=0) as pipe:
+
+        def life():
+            relay = Relay(["a", "b"], data, sources, Path(), Path())
+            feeds = [Follower(relay.states[i], data[i], relay.inboxes[i], None) for i in (0, 1)]
+            return relay, feeds
+
+        relay, feeds = life()
+        for text, awake in [(b"a,b\n1,20\n", feeds), (b"2,21\n", feeds[:1])]:
+            pipe.write(text)
+            relay.deliver([0, 1])
+            for feed in awake:
+                feed.poll()
+        relay.close()
+        for inbox in relay.inboxes.values():
+            inbox.path.unlink()
+
+        pipe.write(b"3,22\n")
+        relay, feeds = life()
+        for rows in (2, 3):
+            relay.deliver([0, 1])
+            assert [feed.poll().rows for feed in feeds] == [rows, rows]
+
+
+def test_evidence_without_an_order_gives_the_recorded_scores():
+    options = {"evidence": evidence(shuffled=True), "label": "state"}
+    evidence()[120:160].drop(columns="state").to_csv(TODAY, index=False)
+    recorded = beliefmesh.simulate(**options, observations=TODAY)
+    assert {sensor.rho_from for sensor in recorded.sensors} == {"observations"}
+    for data, score in zip(agents(**options), recorded.scores, strict=True):
+        reader = Reader(Followed(TODAY, 0, None), [data], Path("a.json"))
+        Follower(Path("a.json"), data, reader, None).poll()
+        tally = Follower(Path("a.json"), data, reader, None).poll()  # as after a restart
+        tally.attune(data)
+        assert_close(data.model.score(data.evidence[:, None], tally.observed)[:, 0], score)
+        Path("a.json").unlink()
