@@ -21,8 +21,6 @@ from tests.support import (
     faults,
     finish,
     start,
-    summary_of,
-    wait_for,
 )
 
 EXAMPLE = ROOT / "examples" / "sensors"

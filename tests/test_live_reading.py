@@ -65,7 +65,7 @@ FORMS = {
     "no header": CLEAN.partition("\n")[2],
     "title and units": "Plant export\n\n" + CLEAN.replace("a,b\n", "a,b\nbar,kelvin\n"),
     "comments": "# logger 2\n# " + CLEAN.replace("3,\n", "3,\n# paused\n\n"),
-    "another order": "t, B ,A\n10:00,20,1\n10:01,21.25,2.5\n10:02,,3\n10:03,23,4.75\n10:04,24.5,5\n",
+    "reordered": "t, B ,A\n10:00,20,1\n10:01,21.25,2.5\n10:02,,3\n10:03,23,4.75\n10:04,24.5,5\n",
     "repeated header": CLEAN.replace("3,\n", "3,\na,b\n"),
 }
 
