@@ -97,6 +97,7 @@ class Study:
             for value in (experiment.graph.path, *named)
             for file in named_files(experiment, value)
         ]
+        files += [file for spec in specs for file in _model_files(experiment, spec.model)]
         inputs = {}
         for path in dict.fromkeys([experiment.path, *files]):
             if path is not None and path.is_file():
@@ -205,6 +206,16 @@ def _open_tables(experiment: Experiment) -> "TableAgents":
     from beliefmesh.tables.agents import TableAgents  # loads pandas
 
     return TableAgents(experiment, experiment.settings.follow)
+
+
+def _model_files(experiment: Experiment, model: Any) -> list[Path]:
+    """The files in choices of the form [COLUMN=]path.py:Class."""
+    choices = model.values() if isinstance(model, dict) else model
+    return [
+        experiment.resolve(choice.rpartition("=")[2].rpartition(":")[0])
+        for choice in (choices if isinstance(model, dict | list | tuple) else [model])
+        if isinstance(choice, str) and ":" in choice
+    ]
 
 
 def _public(experiment: Experiment, table: TableSpec) -> dict[str, Any]:

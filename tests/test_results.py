@@ -123,6 +123,8 @@ def test_figures_are_saved_in_each_format():
     for ending, magic in {"svg": b"<?xml", "pdf": b"%PDF", "png": b"\x89PNG"}.items():
         result.plot("weights", f"figure.{ending}")
         assert Path(f"figure.{ending}").read_bytes().startswith(magic)
+    result.plot("weights").savefig("own.pdf")
+    assert b"Type3" not in Path("own.pdf").read_bytes()
     assert result.plot("weights")._repr_png_().startswith(b"\x89PNG")
     for arguments, words in [
         (["beliefs", "figure.gif"], "End the name in"),

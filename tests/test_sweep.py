@@ -17,6 +17,7 @@ import pytest
 import beliefmesh
 from beliefmesh.cli import main
 from tests.support import (
+    ROOT,
     SENSORS,
     TABLES,
     assert_close,
@@ -135,7 +136,8 @@ def test_a_sweep_over_tables_and_their_keys(capsys, monkeypatch):
 def test_an_interrupted_sweep_leaves_no_worker_and_resumes(how, coins, monkeypatch):
     grid = [coins, "--vary", "seed=" + ",".join(map(str, range(8))), "--rounds", "20000"]
     process = start("sweep", *grid, "--workers", 2, "--out", "out", start_new_session=True)
-    wait_for(lambda: list(Path("out/points").glob("[0-9]*.json")))
+    log = Path("out/points.log")
+    wait_for(lambda: log.exists() and log.read_bytes().endswith(b"]]"))
     workers = psutil.Process(process.pid).children(recursive=True)
     (os.killpg if how == signal.SIGINT else os.kill)(process.pid, how)
     done = finish(process)
@@ -149,12 +151,11 @@ def test_an_interrupted_sweep_leaves_no_worker_and_resumes(how, coins, monkeypat
             return True
 
     wait_for(lambda: all(map(gone, workers)))
-    saved = {path: path.stat().st_ino for path in Path("out/points").glob("[0-9]*.json")}
-    assert 0 < len(saved) < 8
+    assert 0 < log.read_text().count("]]") < 8
     with monkeypatch.context() as elsewhere:
         elsewhere.chdir("study")
         assert main(["sweep", "--resume", "../out", "--workers", "1"]) == 0
-    assert {path: path.stat().st_ino for path in saved} == saved
+    assert log.read_text().count("]]") == 8  # so none was run twice
     whole = beliefmesh.sweep(coins, vary={"seed": range(8)}, rounds=20000, workers=1)
     assert_close(pd.read_csv("out/sweep.csv")["belief"], whole["belief"], 1e-15)
 
@@ -168,10 +169,30 @@ def test_only_the_very_same_sweep_is_resumed(coins):
         sweep(alpha=0.1)
     with pytest.raises(beliefmesh.InputError, match="already holds a run"):
         beliefmesh.simulate(out="out")
-    Path("out/points/1.json").write_text(Path("out/points/0.json").read_text())
-    with pytest.raises(beliefmesh.InputError, match=r"1\.json is damaged"):
-        sweep()
     Path("study/edges.csv").write_text("source,target,time\na,b,1\nb,a,1\n")
+    with pytest.raises(beliefmesh.InputError, match="other input files"):
+        sweep()
+
+
+def test_damaged_points_are_run_again():
+    whole = beliefmesh.sweep(vary={"seed": [1, 2, 3]}, rounds=9, workers=1, out="out")
+    log = Path("out/points.log")
+    log.write_text(log.read_text().replace('"belief": ', '"belief": 1', 1)[:-9])
+    for _ in range(2):
+        again = beliefmesh.sweep(vary={"seed": [1, 2, 3]}, rounds=9, workers=1, out="out")
+        pd.testing.assert_frame_equal(again, whole, check_exact=True)
+        assert log.read_text().count("\n") == 5
+
+
+def test_a_sweep_is_not_resumed_with_a_changed_model():
+    def sweep():
+        models = ["bins", "mine.py:Poisson"]
+        beliefmesh.sweep(**TABLES, columns="knocks", vary={"model": models}, workers=1, out="out")
+
+    source = (ROOT / "examples" / "poisson.py").read_text()
+    Path("mine.py").write_text(source)
+    sweep()
+    Path("mine.py").write_text(source.replace("rate=0.1", "rate=0.2"))
     with pytest.raises(beliefmesh.InputError, match="other input files"):
         sweep()
 

@@ -21,7 +21,9 @@ def reproduce(seed: int) -> Claim:
     lowest = np.concatenate([_lowest(rng) for _ in range(_TRIALS // _AT_ONCE)])
     rates = [Rate.of(lowest <= np.log(alpha)) for alpha in _ALPHAS]
     comparisons = [
-        replace(Comparison.rate(f"ever rejected, α = {alpha}", rate.count, _TRIALS, alpha), low=0.0)
+        replace(
+            Comparison.rate(f"ever rejected: at most {alpha}", rate.count, _TRIALS, alpha), low=0.0
+        )
         for alpha, rate in zip(_ALPHAS, rates, strict=True)
     ]
     with style.canvas(3.8, 5.5) as figure:

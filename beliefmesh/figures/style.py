@@ -46,13 +46,16 @@ _STYLE: Any = {
     "figure.constrained_layout.use": False,
     "text.usetex": False,
     "text.parse_math": True,
-    "pdf.fonttype": 42,  # journals refuse the default, Type 3
     "svg.hashsalt": "beliefmesh",
 }
 
 
 class _Figure(Figure):
     """Shows itself in a notebook, even if pyplot was never imported."""
+
+    def savefig(self, *arguments: Any, **keywords: Any) -> None:
+        with mpl.rc_context({"pdf.fonttype": 42}):  # journals refuse the default, Type 3
+            super().savefig(*arguments, **keywords)
 
     def _repr_png_(self) -> bytes:
         return render(self, "png", dpi=100)

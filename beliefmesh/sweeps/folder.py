@@ -1,5 +1,6 @@
 """A sweep's folder. Each point is saved as it finishes, so that a sweep can be resumed."""
 
+import hashlib
 import json
 from pathlib import Path
 from typing import Any
@@ -7,12 +8,14 @@ from typing import Any
 import msgspec
 
 from beliefmesh import run_folder
+from beliefmesh.durable import writing
 from beliefmesh.loading import read_json, reading
 from beliefmesh.request import NewUnder
 from beliefmesh.sweeps.rows import Row
 from protocol.errors import InputError
 
 TABLE = "sweep.csv"
+_POINTS = "points.log"
 
 
 class Recipe(msgspec.Struct):
@@ -25,7 +28,11 @@ class Recipe(msgspec.Struct):
 
 
 class SweepFolder:
-    """A new folder, or one that holds a part of the very same sweep."""
+    """A new folder, or one that holds a part of the very same sweep.
+
+    Points go to a log, a line each, with no wait for the disk: that would take longer than a small
+    point does. A line that a crash has damaged fails its checksum, and its point is run again.
+    """
 
     def __init__(self, out: Path | NewUnder, fingerprint: str, recipe: Recipe | None) -> None:
         self._fingerprint = fingerprint
@@ -40,30 +47,25 @@ class SweepFolder:
                 )
         else:
             self.path = run_folder.create(out, claim=run_folder.SWEEP)
-            document = self._stamped(command=msgspec.to_builtins(recipe))
+            command = msgspec.to_builtins(recipe)
+            document = {"format": run_folder.FORMAT, "fingerprint": fingerprint, "command": command}
             run_folder.write_json(self.path / run_folder.SWEEP, document)
-        (self.path / "points").mkdir(exist_ok=True)
 
-    def read(self, number: int) -> list[Row] | None:
-        """A finished point's rows."""
-        if not self._file(number).exists():
-            return None
-        with reading(self._file(number), "Delete it, and it will be computed again.") as path:
-            document = read_json(path, run_folder.FORMAT)
-            if (document["fingerprint"], document["point"]) != (self._fingerprint, number):
-                raise ValueError("it is another point's")
-            return msgspec.convert(document["rows"], list[Row])
+    def read(self) -> dict[int, list[Row]]:
+        """The finished points' rows, by the points' numbers."""
+        with reading(self.path / _POINTS) as path:
+            lines = path.read_bytes().splitlines() if path.exists() else []
+        parts = (line.partition(b" ") for line in lines)
+        return dict(json.loads(text) for mark, _, text in parts if mark == self._checksum(text))
 
     def write(self, number: int, rows: list[Row]) -> None:
         """Save a point. Its JSON is not strict, since a limit of -inf must come back as it was."""
-        document = self._stamped(point=number, rows=rows)
-        run_folder.write_atomically(self._file(number), json.dumps(document).encode())
+        text = json.dumps([number, rows]).encode()
+        with writing(self.path / _POINTS), (self.path / _POINTS).open("ab") as log:
+            log.write(b"\n%b %b" % (self._checksum(text), text))  # the line before may be cut short
 
-    def _stamped(self, **contents: Any) -> dict[str, Any]:
-        return {"format": run_folder.FORMAT, "fingerprint": self._fingerprint, **contents}
-
-    def _file(self, number: int) -> Path:
-        return self.path / "points" / f"{number}.json"
+    def _checksum(self, text: bytes) -> bytes:
+        return hashlib.sha256(self._fingerprint.encode() + text).hexdigest()[:16].encode()
 
 
 def read_recipe(folder: Path) -> Recipe:

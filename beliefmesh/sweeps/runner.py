@@ -51,7 +51,7 @@ def run_sweep(
     """The table, and the folder that it was saved in."""
     with open_workers(workers, dask, len(points)) as executor:
         folder = SweepFolder(out, fingerprint(points), recipe) if out else None
-        done = {n: rows for n in range(len(points)) if folder and (rows := folder.read(n))}
+        done = folder.read() if folder else {}
         if folder and recipe:
             print(
                 f"{len(done):,} of {len(points):,} points are done. If this is interrupted, "
