@@ -165,6 +165,8 @@ def load_experiment(source: ExperimentSource, options: Mapping[str, Any]) -> Exp
     path = Path(source) if isinstance(source, str | PathLike) else None
     origin = str(path or "the experiment")
     top = _table(_read_toml(path) if path else source or {}, origin)
+    if path and not top:
+        raise InputError(f"{path} has no settings. Fill it in, or leave it out.")
     top, options = apply_dotted(top, options, origin)
     require_known(top, [*_keys(Settings), "graph", "world", "table", "agents"], "key", origin)
     graph, world, agents = top.pop("graph", {}), top.pop("world", {}), top.pop("agents", [])

@@ -17,7 +17,7 @@ import zmq
 from agent.data import AgentData
 from beliefmesh import __version__, world
 from beliefmesh.capacity import require_memory
-from beliefmesh.experiment import AgentSpec, Experiment, GraphSpec, TableSpec
+from beliefmesh.experiment import AgentSpec, Experiment, GraphSpec, TableSpec, is_given
 from beliefmesh.listed_agents import is_table_backed, load_listed
 from beliefmesh.schedules import load_schedule
 from beliefmesh.tables.sources import named_files
@@ -74,7 +74,13 @@ class Study:
 
     def loader_of(self, index: int) -> Callable[[], AgentData]:
         """A function that loads one agent's data elsewhere. It carries no other agent's."""
-        experiment = self.experiment
+        experiment, table = self.experiment, self.experiment.table
+        if table and is_given(table.evidence):
+            if is_given(experiment.agents[index].evidence):
+                experiment = replace(experiment, table=replace(table, evidence=None))
+            elif self.tables or not named_files(experiment, table.evidence):
+                # The shared table is already here, so only this agent's columns of it travel.
+                return partial(replace, self.load_agent(index))
         own = [
             spec if n == index else AgentSpec(spec.name) for n, spec in enumerate(experiment.agents)
         ]

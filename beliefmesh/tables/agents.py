@@ -82,6 +82,8 @@ def survey(
             choice.check(column.evidence.values, column.name)
             choice.check(column.observed, column.name)
     notes = evidence.notes + (observed.notes if observed else [])
+    if novel := [c.name for c in columns if c.symbols and (c.observed == len(c.symbols)).any()]:
+        notes.append(f"Symbols that the evidence lacks were observed in {listing(novel)}.")
     return Survey(evidence, columns, choices, bool(spec.independent), notes, left_out)
 
 

@@ -17,6 +17,7 @@ _SEPARATORS = "\t", ";", "|", ",", SPACES
 # Not a comment: a first cell such as #N/A, #DIV/0! or #7.
 _COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?]|\d)|%(\s|%|$)|```|\"?sep=.\"?\s*$)")
 _OPEN = re.compile(r'(^|[,;\t|])"[^"]*$')
+_HOLDS_A_READING = re.compile(r"\d[.,]\d|\d\d|\s\d$")
 _MOST_SAMPLED_CELLS = 4000
 
 
@@ -195,7 +196,7 @@ def _header_line(
 
 def _is_units(row: list[str], typed: dict[int, str]) -> bool:
     values, words = _votes(row, typed)
-    return words > 0 and values == 0 and not any(re.search(r"\d[.,]\d|\d\d", cell) for cell in row)
+    return words > 0 and values == 0 and not any(map(_HOLDS_A_READING.search, row))
 
 
 def _commented_header(line: str, separator: str, width: int) -> list[str] | None:

@@ -26,17 +26,14 @@ class OwnModel(Model):
     def __init__(self, model: Model, name: str, source: bytes) -> None:
         self.name, self.source = name, source
         self._model = model
+        # Done once and here, since agents are fed from several threads and the registry is global.
+        self._pickled = _guarded(lambda: _by_value(model), f"{name}, when pickled for the agents,")
 
     def __getstate__(self) -> dict[str, Any]:
-        module = sys.modules[type(self._model).__module__]
-        cloudpickle.register_pickle_by_value(module)
-        try:
-            return vars(self) | {"_model": cloudpickle.dumps(self._model)}
-        finally:
-            cloudpickle.unregister_pickle_by_value(module)
+        return vars(self) | {"_model": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _model=pickle.loads(state["_model"]))
+        vars(self).update(state, _model=pickle.loads(state["_pickled"]))
 
     def statistics(self, readings: Array) -> Floats:
         return np.asarray(self._model.statistics(readings), float)
@@ -110,6 +107,15 @@ def _from_file(path: Path, name: str) -> Any:
     if not hasattr(module, name):
         raise InputError(f"{path} defines no class {name!r}. Give it as path.py:Class.")
     return getattr(module, name)
+
+
+def _by_value(model: Model) -> bytes:
+    module = sys.modules[type(model).__module__]
+    cloudpickle.register_pickle_by_value(module)
+    try:
+        return bytes(cloudpickle.dumps(model))
+    finally:
+        cloudpickle.unregister_pickle_by_value(module)
 
 
 def _source(kind: type) -> bytes:

@@ -149,6 +149,7 @@ def parse_rows(file: IO[str], layout: Layout, origin: str, hints: Hints, first: 
     blanks: dict[Any, list[str]] = {
         place: cells.BLANKS for place in range(spare) if place not in texts
     }
+    blanks[spare] = [""]
     if spaced:  # there, an empty last cell means that the line is short
         blanks[spare - 1] = [] if spare - 1 in texts else cells.BLANKS[1:]
     try:
@@ -158,12 +159,14 @@ def parse_rows(file: IO[str], layout: Layout, origin: str, hints: Hints, first: 
             frame = pd.read_csv(
                 file, sep=r"\s+" if spaced else layout.separator, decimal=layout.decimal or ".",
                 names=range(spare + 1), index_col=False, dtype=dict.fromkeys(texts, object),
-                na_values=blanks | {spare: [""]}, keep_default_na=False,
+                na_values=blanks, keep_default_na=False,
                 skipinitialspace=True, skip_blank_lines=False,
             )  # fmt: skip
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         line = re.search(r"in line (\d+)", str(error))
         where = f"{origin}, line {int(line[1]) + first - 1}" if line else origin
+        if isinstance(error, pd.errors.ParserWarning):  # which only the first line causes
+            where = f"{origin}, line {first}"
         raise InputError(
             f"{where}: a line has more than {spare} cells, or a quote is never closed. Correct it."
         ) from None
@@ -232,7 +235,10 @@ def _sheet(path: Path, hints: Hints) -> IO[str]:
     options = {"header": None, "dtype": object, "keep_default_na": False, "engine": "openpyxl"}
     sheets = _read_binary(pd.read_excel, path, sheet_name=None, **options)
     filled = [name for name, frame in sheets.items() if frame.size]
-    chosen = filled if len(filled) < 2 else [name for name in filled if name == hints.sheet]
+    tabular = [name for name in filled if min(sheets[name].shape) > 1] or filled  # not mere notes
+    chosen = [name for name in filled if name == hints.sheet] or tabular * (len(tabular) == 1)
+    if len(filled) > 1 and hints.sheet not in (None, *filled):
+        chosen = []
     if filled and not chosen:
         raise InputError(f"{path} has the sheets {listing(filled)}. Choose one with --sheet.")
     frame = sheets[chosen[0]] if chosen else pd.DataFrame()

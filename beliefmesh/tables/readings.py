@@ -9,7 +9,7 @@ import numpy as np
 from agent.panel import Coding
 from beliefmesh.tables import cells
 from beliefmesh.tables.layout import Hints, Layout, positional_names
-from beliefmesh.tables.reader import Table, parse_rows
+from beliefmesh.tables.reader import UNNAMED, Table, parse_rows
 from protocol.arrays import Floats
 from protocol.errors import InputError, listing
 
@@ -60,6 +60,8 @@ def conform(table: Table, header: Sequence[str], optional: Sequence[str] = ()) -
 
 def without_last_blanks(table: Table) -> Table:
     """Drop the empty column that a separator at the end of each line makes."""
-    if table.unit == "line" and len(table.names) > 1 and table.kind(table.names[-1]) == "blank":
+    last = table.names[-1]
+    nameless = not table.named or last.startswith(UNNAMED)
+    if table.unit == "line" and len(table.names) > 1 and nameless and table.kind(last) == "blank":
         return replace(table, frame=table.frame.iloc[:, :-1])
     return table

@@ -154,6 +154,9 @@ def _upright(tables: list[Table], like: Labelled | None) -> tuple[list[Table], l
     fitting = [
         width for width in widths if all(width in (len(table.names), len(table)) for table in bare)
     ]
+    if len(fitting) > 1 and not like:  # files of equal length fit either way, so the most decide
+        (usual, times), *_ = Counter(len(table.names) for table in tables).most_common()
+        fitting = [usual] if usual in fitting and 2 * times > len(tables) else []
     if len(fitting) != 1:
         return tables, []
     accepted = widths if like else set(fitting)
@@ -252,6 +255,9 @@ def _cut(
     notes = list(read.notes)
     if unlabelled := lengths[places < 0].sum():
         notes.append(f"{read.origin}: rows without a label are left out ({unlabelled:,}).")
+    sizes = np.bincount(places[places >= 0], lengths[places >= 0])
+    if rare := [repr(states[at]) for at in np.flatnonzero((sizes == 1) & (sizes.max() > 10))]:
+        notes.append(f"{read.origin}: few rows have the label {listing(rare)}. Is it misspelled?")
     return Labelled(read.tables, notes, states, starts, lengths, places, roles)
 
 
