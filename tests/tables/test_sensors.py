@@ -1,0 +1,162 @@
+"""Which columns become sensors, how agents share them, and what the answer says of that."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import beliefmesh
+from beliefmesh.cli import main
+from tests.support import assert_close
+from tests.tables.pump import FOLDER, NUMBERS, SENSORS, STATES, assert_same, frame, judge
+
+
+def both(change):
+    """Change the evidence and the observations alike."""
+    return change(frame()), change(frame("today"))
+
+
+def test_the_command_names_the_state_the_models_and_what_it_left_out(capsys):
+    files = "--evidence", FOLDER / "labelled.csv", "--observations", FOLDER / "today.csv"
+    assert main(["simulate", *map(str, files), "--label", "state", "--no-report"]) == 0
+    shown = capsys.readouterr().out
+    assert "The state is leak." in shown
+    assert "Model episodic-gaussian: flow, pressure, temperature, vibration, knocks (rho" in shown
+    assert "Model episodic-categorical: valve" in shown
+    assert "Left out time: it holds times." in shown
+
+
+def test_a_state_that_the_evidence_lacks_is_none_of_these():
+    assert judge(observations=FOLDER / "unknown.csv").outcome == "none"
+
+
+@pytest.mark.parametrize("model", ["auto", "gaussian", "bins", "knocks=categorical"])
+@pytest.mark.parametrize(("scale", "offset"), [(1.8, 32), (1, 273.15), (1e-9, 0), (1e6, -1e9)])
+def test_units_and_offsets_change_nothing(model, scale, offset):
+    changed = both(lambda table: table[NUMBERS] * scale + offset)
+    result = judge(*changed, label=frame()["state"], model=model)
+    assert_same(result, judge(columns=NUMBERS, model=model))
+
+
+CLOCKS = {
+    "row numbers": lambda n: np.arange(n) + 1,
+    "numbers that start again": lambda n: np.arange(n) % 80,
+    "shuffled row numbers": lambda n: np.random.default_rng(0).permutation(n),
+    "uneven Unix times": lambda n: 1.7e9 + np.random.default_rng(0).random(n).cumsum(),
+    "spreadsheet days": lambda n: 45000 + np.arange(n) / 1440,
+    "dates": lambda n: pd.date_range("2024-01-01", periods=n).strftime("%d/%m/%Y"),
+    "hours": lambda n: pd.date_range("2024-01-01", periods=n, freq="s").strftime("%I:%M:%S %p"),
+    "typed times": lambda n: pd.date_range("2024-01-01", periods=n, tz="UTC"),
+    "names": lambda n: [f"row-{row}" for row in range(n)],
+}
+
+
+@pytest.mark.parametrize("clock", CLOCKS)
+def test_a_clock_or_a_row_number_is_no_sensor_whatever_its_name(clock):
+    result = judge(*both(lambda table: table.assign(x=CLOCKS[clock](len(table)))))
+    assert result.agents == SENSORS
+    assert any(note.startswith("Left out x: ") for note in result.notes)
+
+
+def test_a_rising_sensor_can_be_asked_for():
+    rising = both(lambda table: table.assign(wear=np.arange(len(table)) ** 1.5))
+    assert judge(*rising, columns=["flow", "wear"]).agents == ["flow", "wear"]
+
+
+def test_identical_columns_count_once():
+    result = judge(
+        *both(lambda t: t.assign(again=t["flow"], kelvin=t["temperature"] + 273.15, v=t["valve"]))
+    )
+    assert_same(result, judge())
+    assert "Left out kelvin: it repeats temperature." in result.notes
+
+
+def test_a_symbol_never_seen_counts_against_every_state():
+    result = judge(observations=frame("today").assign(valve="jammed"))
+    assert (result.scores[SENSORS.index("valve")] < 0).all()
+    assert "Symbols that the evidence lacks were observed in valve." in result.notes
+
+
+def test_a_constant_sensor_tells_its_value_from_any_other():
+    evidence, today = both(lambda table: table.assign(volts=24.0))
+    same, other = (judge(evidence, today.assign(volts=v)).scores[-1] for v in (24.0, 12.0))
+    assert (same > 0).all() and (other < 0).all()
+
+
+def test_blank_evidence_is_no_evidence():
+    evidence = frame()
+    evidence.loc[evidence["state"] == "leak", "flow"] = np.nan
+    evidence.loc[0, "state"], evidence.loc[1, "state"] = None, "nromal"
+    result = judge(evidence)
+    assert result.scores[0, result.hypotheses.index("leak")] == 0
+    assert "without a label are left out (1)" in result.notes[0]
+    assert "'nromal'" in result.notes[1]
+
+
+def test_one_state_may_have_many_times_the_rows_of_another():
+    evidence = frame()
+    common = evidence[evidence["state"] == "normal"]
+    assert judge(pd.concat([evidence, *[common] * 17])).best == "leak"
+
+
+def test_shuffled_evidence_takes_rho_from_the_observations():
+    result = judge(frame().sample(frac=1, random_state=0))
+    flow = result.sensors[0]
+    assert (flow.rho_from, result.best) == ("observations", "leak")
+    assert flow.rho > 0.2 and flow.effective < 5
+
+
+def test_a_long_recording_is_absorbed_in_batches_with_the_same_answer():
+    long = pd.concat([frame("today")] * 10)
+    batched, singly = judge(observations=long), judge(observations=long, batch=1)
+    assert (batched.rounds, singly.rounds) == (100, 400)
+    assert_same(batched, singly)
+
+
+def test_an_agent_with_several_columns_adds_their_scores():
+    shares = {"pipe": SENSORS[:2], "motor": SENSORS[2:5]}
+    agents = [{"name": name, "columns": columns} for name, columns in shares.items()]
+    result, apart = judge(experiment={"agents": [*agents, {"name": "knocks"}]}), judge()
+    assert result.hypotheses == STATES
+    assert_close(result.scores, np.add.reduceat(apart.scores, [0, 2, 5]))
+    assert result.verdicts == apart.verdicts
+
+
+def test_two_agents_cannot_share_a_column():
+    agents = [{"name": name, "columns": ["flow"]} for name in "ab"]
+    with pytest.raises(beliefmesh.InputError, match="would count twice"):
+        judge(experiment={"agents": agents})
+
+
+def test_ignored_and_absent_columns_are_reported():
+    result = judge(observations=frame("today").drop(columns="knocks"), ignore="valve")
+    assert result.agents == SENSORS[:4]
+    assert result.notes[1:] == [
+        "Left out valve: it is ignored.",
+        "Left out knocks: it is not in the observations.",
+    ]
+
+
+def test_a_saved_run_keeps_its_sensors_and_notes():
+    result, loaded = judge(out="out", report=False), beliefmesh.load("out")
+    assert len(loaded.sensors) == 6
+    assert (loaded.sensors, loaded.notes) == (result.sensors, result.notes)
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        ({"label": None}, "Give --label"),
+        ({"label": ["a", "b"]}, "2 labels for 720 rows"),
+        ({"observations": None}, "no observations"),
+        ({"observations": pd.DataFrame({"other": [1.0]})}, "no sensor to use"),
+        ({"observations": np.ones((5, 3))}, "has 3 columns"),
+        ({"model": "gausian"}, "Did you mean 'gaussian'"),
+        ({"model": "valve=bins"}, "holds text"),
+        ({"ignore": "flwo"}, "Did you mean 'flow'"),
+        ({"skip_rows": 40}, "Lower --skip-rows"),
+        ({"agents": 3}, "takes its agents from a table"),
+    ],
+)
+def test_bad_requests(options, complaint):
+    with pytest.raises(beliefmesh.InputError, match=complaint):
+        judge(**options)
