@@ -58,7 +58,7 @@ class Mixer:
         self._next_window = epoch.start
         self._rounds: Iterator[bool] | None = None
         # A peer is at most two windows behind, so older shares are never asked for.
-        self._recent: deque[tuple[Window, list[Floats]]] = deque(maxlen=2)
+        self._recent: deque[tuple[Window, Floats]] = deque(maxlen=2)
         learner.seek(epoch.observed)
         self._state = pushsum.anchor(learner.scores[:, 0])
 
@@ -70,9 +70,9 @@ class Mixer:
     def add_window(self, window: Window) -> None:
         """Queue the next window, or report a finished one again."""
         if window.first < self._next_window:  # asked again, so its report may have been lost
-            for recent, states in self._recent:
-                if recent.first == window.first and len(states) > len(recent.out_degrees):
-                    self._send_report(recent, states)
+            for recent, path in self._recent:
+                if recent.first == window.first <= self.round - len(recent.out_degrees):
+                    self._send_report(recent, path)
         elif window.first == self._next_window and len(self._windows) < 2:
             _check(window, self._learner.terms.agents)
             self._next_window += len(window.out_degrees)
@@ -86,10 +86,10 @@ class Mixer:
 
     def resend(self, start: int, target: int) -> None:
         """Send `target` the shares that it was sent from round `start` on."""
-        for window, states in self._recent:
-            rounds = zip(_by_round(window.out_degrees, window.targets), states, strict=False)
+        for window, path in self._recent:
+            rounds = zip(_by_round(window.out_degrees, window.targets), path, strict=False)
             for number, (targets, state) in enumerate(rounds, window.first):
-                if number >= start and target in targets:
+                if start <= number <= self.round and target in targets:
                     values = pushsum.split(state, len(targets) + 1.0).tobytes()
                     share = self._run, self.epoch, number, self._index, values
                     self._peers.send([target], pack_share(share))
@@ -104,61 +104,63 @@ class Mixer:
     def _window_rounds(self, window: Window) -> Iterator[bool]:
         run, epoch, index, horizon = self._run, self.epoch, self._index, self._horizon
         inbox, send, receive = self._inbox, self._peers.send, self._peers.receive
-        split, state = pushsum.split, self._state
-        states = [state]  # before each round, and after the last
+        split, count = pushsum.split, len(window.out_degrees)
+        # The state before each round, and after the last. A row starts as its round's growth.
+        path = np.zeros((count + 1, len(self._state)))
+        path[0] = state = self._state
+        if window.observing:
+            path[1:, 1:] = self._learner.advance(count)[:, :, 0]
+        self._recent.append((window, path))
         # Copying into one buffer is cheaper than making an array of each share.
         buffer = memoryview(bytearray(state.nbytes))
         received = np.frombuffer(buffer, FLOAT)
-        growth = np.zeros((len(window.out_degrees), len(state)))
-        if window.observing:
-            growth[:, 1:] = self._learner.advance(len(growth))[:, :, 0]
-        self._recent.append((window, states))
+        # numpy divides by an array sooner than by a float, which it must first convert.
+        parts = {degree: np.array(degree + 1.0) for degree in set(window.out_degrees.tolist())}
         rounds = zip(
-            range(window.first, window.first + len(growth)),
+            range(window.first, window.first + count),
             _by_round(window.out_degrees, window.targets),
             _by_round(window.in_degrees, window.senders),
-            list(window.out_degrees[:, None] + np.ones(len(state))),
-            list(growth),
+            path[1:],
             strict=True,
         )
-        for number, targets, senders, parts, increment in rounds:
-            state = split(state, parts)
-            send(targets, pack_share((run, epoch, number, index, state.tobytes())))
-            state += increment
+        for number, targets, senders, after in rounds:
+            kept = split(state, parts[len(targets)])
+            send(targets, pack_share((run, epoch, number, index, kept.tobytes())))
+            state = after
+            state += kept
             for sender in senders:
-                while (number, sender) not in inbox:
-                    share = receive()
-                    if share:
+                awaited = inbox.pop((number, sender), None)
+                while awaited is None:
+                    if share := receive():
                         their_run, their_epoch, due, source, values = share
-                        if (
-                            their_run == run
-                            and their_epoch == epoch
-                            and 0 <= due - number < horizon
-                        ):
-                            inbox[due, source] = values
-                            continue
+                        if their_run == run and their_epoch == epoch:
+                            if due == number and source == sender:
+                                awaited = values
+                                break
+                            if 0 <= due - number < horizon:
+                                inbox[due, source] = values
+                                continue
                         self._stray(share)
                     self.round = number
                     self.missing = [s for s in senders if s >= sender and (number, s) not in inbox]
                     yield True
-                buffer[:] = inbox.pop((number, sender))
+                    awaited = inbox.pop((number, sender), None)
+                buffer[:] = awaited
                 state += received
-            states.append(state)
 
-        self._state, self.round, self.missing = state, window.first + len(growth), []
+        self._state, self.round, self.missing = state, window.first + count, []
         for key in [key for key in inbox if key[0] < self.round]:  # repeats of shares since used
             del inbox[key]
-        self._send_report(window, states)
+        self._send_report(window, path)
 
-    def _send_report(self, window: Window, states: list[Floats]) -> None:
-        sampled = np.array([states[offset + 1] for offset in window.samples])
-        sampled = pushsum.first_trial(sampled.reshape(-1, len(states[0])), self._learner.terms)
-        self._report(window.first, states[-1], sampled)
+    def _send_report(self, window: Window, path: Floats) -> None:
+        terms = self._learner.terms
+        self._report(window.first, path[-1], pushsum.first_trial(path, terms)[window.samples + 1])
 
 
-def _by_round(degrees: Ints, neighbours: Ints) -> list[list[int]]:
+def _by_round(degrees: Ints, neighbours: Ints) -> Iterator[list[int]]:
     flat = neighbours.tolist()
-    return [flat[start:end] for start, end in pairwise(accumulate(degrees.tolist(), initial=0))]
+    return (flat[start:end] for start, end in pairwise(accumulate(degrees.tolist(), initial=0)))
 
 
 def _check(window: Window, agents: int) -> None:
