@@ -1,65 +1,92 @@
 """An agent's part in the check against theory: values derived from its data, never the data."""
 
+from typing import Any
+
 import numpy as np
 
 from agent.learner import Learner
 from agent.panel import Panel
-from protocol.arrays import Floats
+from protocol.arrays import Floats, Ints
 from protocol.limits import BAND_TRIALS
 from protocol.messages import Findings
 from protocol.streams import Purpose, stream
 
-_CELLS_AT_ONCE = 2**18
+_CELLS_AT_ONCE = 2**16
 
 
 def audit(learner: Learner) -> list[Findings]:
     """The findings of each of the learner's agents."""
-    return [_findings(learner, place, index) for place, index in enumerate(learner.agents)]
-
-
-def _findings(learner: Learner, place: int, index: int) -> Findings:
-    model, truth = learner.model, learner.agents[index].truth
-    lanes = slice(place, None, len(learner.agents))
-    evidence = learner.evidence[:, lanes]
-    findings = Findings(learner.scores[:, place], learner.tested[:, lanes].ravel().astype(int))
-    if isinstance(model, Panel):
-        findings.sensors = model.describe(learner.observed[place])
-
-    if learner.terms.memory:  # Theorem 1 is about counts that grow for ever
-        return findings
-    assumed = model.estimate(learner.observed[lanes]) if truth is None else truth
-    limit = None if assumed is None else model.limit(evidence, assumed)
-    if limit is None:
-        return findings
-    unbounded = np.isneginf(limit)
-    limit = np.where(unbounded, 0.0, limit)
-    findings.limit, findings.unbounded = limit.ravel(), unbounded.ravel().astype(int)
-    if truth is None:
-        return findings
-
-    # The tolerance would give away the size of the evidence, so only the ratio leaves the agent.
-    size, tolerance = model.far_point(evidence, truth)
-    error = np.abs(model.score(evidence, size * truth) - limit) / tolerance
-    findings.limit_error = np.where(unbounded, 0.0, error).max(axis=1)
-
-    scores = _drawn_scores(learner, index, evidence[:, :BAND_TRIALS], truth)
-    if scores is not None:
-        mean = scores.mean(axis=1)
-        findings.band_mean, findings.band_variance = mean, scores.var(axis=1, ddof=1)
-        findings.band_deviation = np.abs(scores - mean[:, None]).max(axis=1)
+    indices = np.array(list(learner.agents))
+    per_agent = learner.evidence.size // len(indices)
+    step = max(1, _CELLS_AT_ONCE // (per_agent * _draws(learner)))
+    findings = []
+    for start in range(0, len(indices), step):
+        places = np.arange(start, min(start + step, len(indices)))
+        fields = _derive(learner, places, indices[places].tolist())
+        # Agents lie on the last axis of each field.
+        rows = [np.moveaxis(f, -1, 0).reshape(f.shape[-1], -1) for f in fields.values()]
+        findings += [
+            Findings(**dict(zip(fields, own, strict=True))) for own in zip(*rows, strict=True)
+        ]
+    if isinstance(learner.model, Panel):  # such a learner has one agent
+        findings[0].sensors = learner.model.describe(learner.observed[0])
     return findings
 
 
-def _drawn_scores(learner: Learner, index: int, evidence: Floats, truth: Floats) -> Floats | None:
-    """L for fresh draws of as many observations as the agent has: (hypotheses × trials, draws)."""
-    # The band sums the agents' variances, so a huge network needs fewer draws from each.
-    draws = min(1000, max(100, 10**6 // learner.terms.agents))
-    rng = stream(learner.terms.seed, Purpose.BAND, index)
+def _derive(learner: Learner, places: Ints, indices: list[int]) -> dict[str, Any]:
+    """The fields of some agents' findings, worked out together."""
+    model, trials = learner.model, learner.terms.trials
+    lanes = np.arange(trials)[:, None] * len(learner.agents) + places
+    evidence = learner.evidence[:, lanes.ravel()]
+    shape = len(evidence), *lanes.shape
+    fields = {"score": learner.scores[:, places], "tested": learner.tested[:, lanes].astype(int)}
+    if learner.terms.memory:  # Theorem 1 is about counts that grow for ever
+        return fields
+
+    known = learner.agents[indices[0]].truth is not None
+    if known:
+        truths = np.array([learner.agents[index].truth for index in indices])
+        assumed: Floats | None = np.tile(truths, (trials, 1))
+    else:
+        assumed = model.estimate(learner.observed[lanes.ravel()])
+    if assumed is None or (limit := model.limit(evidence, assumed)) is None:
+        return fields
+    unbounded = np.isneginf(limit)
+    limit = np.where(unbounded, 0.0, limit)
+    fields |= {"limit": limit.reshape(shape), "unbounded": unbounded.reshape(shape).astype(int)}
+    if not known:
+        return fields
+
+    # The tolerance would give away the size of the evidence, so only the ratio leaves the agent.
+    size, tolerance = model.far_point(evidence, assumed)
+    error = np.abs(model.score(evidence, size * assumed) - limit) / tolerance
+    fields["limit_error"] = np.where(unbounded, 0.0, error).reshape(shape).max(axis=1)
+
+    scores = _drawn_scores(learner, indices, learner.evidence[:, lanes[:BAND_TRIALS]], truths)
+    if scores is not None:
+        mean = fields["band_mean"] = scores.mean(axis=-1)
+        fields["band_variance"] = scores.var(axis=-1, ddof=1)
+        fields["band_deviation"] = np.abs(scores - mean[..., None]).max(axis=-1)
+    return fields
+
+
+def _drawn_scores(
+    learner: Learner, indices: list[int], evidence: Floats, truths: Floats
+) -> Floats | None:
+    """L for fresh draws of equally many observations: (hypotheses, trials, agents, draws)."""
+    model, draws, count = learner.model, _draws(learner), learner.source.taken
+    streams = [stream(learner.terms.seed, Purpose.BAND, index) for index in indices]
     step = max(1, _CELLS_AT_ONCE // evidence.size)
     parts = []
     for done in range(0, draws, step):
-        drawn = learner.model.draw(rng, truth, learner.source.taken, min(step, draws - done))
-        if drawn is None:
+        size = min(step, draws - done)
+        drawn = [model.draw(rng, p, count, size) for rng, p in zip(streams, truths, strict=True)]
+        if drawn[0] is None:
             return None
-        parts.append(learner.model.score(evidence[:, :, None], drawn))
-    return np.concatenate(parts, axis=2).reshape(-1, draws)
+        parts.append(model.score(evidence[..., None, :], np.array(drawn)))
+    return np.concatenate(parts, axis=-1)
+
+
+def _draws(learner: Learner) -> int:
+    # The band sums the agents' variances, so a huge network needs fewer draws from each.
+    return min(1000, max(100, 10**6 // learner.terms.agents))

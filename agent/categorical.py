@@ -1,12 +1,14 @@
 """The paper's model, for symbols 0..N-1 under a flat Dirichlet prior, and its two baselines."""
 
+import math
+
 import numpy as np
-from scipy.special import gammaln, xlogy
 
 from agent.model import Model
 from protocol.arrays import Array, Floats, Ints
 
-_STIRLING_FROM = 100.0
+_STIRLING_FROM = 100
+_LOG_GAMMAS = np.array([math.inf, *(math.log(math.factorial(n)) for n in range(_STIRLING_FROM))])
 
 
 class Categorical(Model):
@@ -62,14 +64,16 @@ class Categorical(Model):
         return steps
 
     def limit(self, evidence: Floats, truth: Floats) -> Floats | None:
-        return _total(np.asarray(xlogy(evidence, truth), float)) - self.log_marginal(evidence)
+        with np.errstate(divide="ignore"):
+            logs = np.where(evidence > 0, np.log(truth), 0.0)  # 0 ln 0 = 0
+        return _total(evidence * logs) - self.log_marginal(evidence)
 
     def estimate(self, observed: Floats) -> Floats:
         return (observed + 1) / (_total(observed)[..., None] + self.symbols)
 
-    def far_point(self, evidence: Floats, truth: Floats) -> tuple[float, Floats]:
+    def far_point(self, evidence: Floats, truth: Floats) -> tuple[Floats, Floats]:
         # Even the rarest symbol must be seen far more often than the evidence holds it.
-        rarest = max(float(truth[truth > 0].min()), 1e-270)
+        rarest = truth.min(axis=-1, keepdims=True, where=truth > 0, initial=1).clip(1e-270)
         return 1e30 / rarest, 1e-9 * (1 + _total(evidence) + self.symbols)
 
     def draw(self, rng: np.random.Generator, truth: Floats, count: int, draws: int) -> Floats:
@@ -101,10 +105,25 @@ def log_rising(x: Floats, z: Floats) -> Floats:
     x, z = np.asarray(x), np.asarray(z)
     small = x < _STIRLING_FROM
     if small.all():
-        return np.asarray(gammaln(x + z) - gammaln(x))
+        return _log_gamma(x + z) - _log_gamma(x)
     top = x + z
     value = (x - 0.5) * np.log1p(z / x) + z * (np.log(top) - 1) + (_tail(top) - _tail(x))
-    return np.where(small, gammaln(top) - gammaln(x), value) if small.any() else value
+    return np.where(small, _log_gamma(top) - _log_gamma(x), value) if small.any() else value
+
+
+def _log_gamma(x: Floats) -> Floats:
+    """lnΓ(x). Whole counts do without SciPy, whose import would be a third of a run's start."""
+    capped = np.minimum(x, _STIRLING_FROM)
+    whole = capped.astype(int)
+    if (whole != capped).any():
+        from scipy.special import gammaln
+
+        return np.asarray(gammaln(x))
+    small = np.asarray(_LOG_GAMMAS.take(whole))
+    if (x <= _STIRLING_FROM).all():
+        return small
+    large = (x - 0.5) * np.log(x) - x + math.log(math.tau) / 2 + _tail(x)
+    return np.where(x <= _STIRLING_FROM, small, large)
 
 
 def _tail(x: Floats) -> Floats:

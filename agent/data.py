@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from agent.categorical import Categorical
 from agent.model import Scorer
 from agent.panel import Panel
 from protocol.arrays import Array, Floats, Ints
@@ -29,6 +30,11 @@ class AgentData:
     """The fewest and most trials to draw from `likelihoods` as evidence: (hypotheses, 2)."""
     batch: int = 1
     """The observations to absorb in a round, where the run's terms ask for no more than one."""
+
+    @property
+    def whole_counts(self) -> bool:
+        """Whether it counts symbols, with no fractions in its evidence."""
+        return isinstance(self.model, Categorical) and not (self.evidence % 1).any()
 
     def digest(self) -> bytes:
         """A hash that changes whenever the data do."""

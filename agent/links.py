@@ -5,7 +5,6 @@ import itertools
 from dataclasses import dataclass
 
 import zmq
-from zmq.utils.monitor import recv_monitor_message
 
 from protocol import addresses, keys, limits, wire
 from protocol import messages as m
@@ -125,6 +124,8 @@ class Links:
         monitor, failed = self.control.get_monitor_socket(), self._failed_handshakes
         name, where = self._contact.key.name, self._contact.coordinator.removeprefix("tcp://")
         while monitor.poll(0):
+            from zmq.utils.monitor import recv_monitor_message  # imports asyncio
+
             event = recv_monitor_message(monitor)["event"]
             if event == zmq.EVENT_HANDSHAKE_FAILED_AUTH:
                 raise InputError(

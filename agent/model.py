@@ -34,7 +34,7 @@ class Scorer(ABC):
         """A stand-in for `truth` where it is unknown."""
         return None
 
-    def far_point(self, evidence: Floats, truth: Floats) -> tuple[float, Floats]:
+    def far_point(self, evidence: Floats, truth: Floats) -> tuple[float | Floats, Floats]:
         """A number of readings at which L must equal its limit, and the tolerance there."""
         return 1e9, 1e-3 * (1 + np.abs(evidence).sum(axis=-1))
 

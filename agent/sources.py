@@ -13,7 +13,7 @@ from protocol.arrays import Array, Floats
 
 # Up to this batch, symbols are drawn one by one, so that the batch does not change the data.
 _LARGEST_EXACT_BATCH = 256
-_BUFFERED_SYMBOLS = 2**24
+_FEWEST_AHEAD, _MOST_AHEAD = 256, 1024
 _DRAWN_AT_ONCE = 2**16
 
 
@@ -62,9 +62,9 @@ class Draws:
     def readings(self, count: int) -> Array:
         if count > len(self._buffer):
             # Each lane costs a call, so draw well ahead.
-            ahead = min(2048, _BUFFERED_SYMBOLS // len(self._streams))
+            ahead = min(_MOST_AHEAD, max(_FEWEST_AHEAD, 3 * self.taken))
             fresh = self._draw(max(count - len(self._buffer), ahead))
-            self._buffer = np.concatenate([self._buffer, fresh])
+            self._buffer = np.concatenate([self._buffer, fresh]) if len(self._buffer) else fresh
         readings, self._buffer = self._buffer[:count], self._buffer[count:]
         self.taken += count
         return readings
@@ -86,11 +86,12 @@ class Draws:
         return totals
 
     def _draw(self, count: int) -> Array:
-        drawn = np.zeros((len(self._streams), count), self._buffer.dtype)
+        drawn = np.empty((count, len(self._streams)), self._buffer.dtype)
         step = max(1, _DRAWN_AT_ONCE // count)
-        for start in range(0, len(drawn), step):
+        for start in range(0, len(self._streams), step):
             lanes = slice(start, start + step)
-            symbols, bounds = drawn[lanes], self._bounds[lanes]
+            bounds = self._bounds[lanes]
+            symbols = np.zeros((len(bounds), count), drawn.dtype)
             uniform = np.empty(symbols.shape)
             for rng, row in zip(self._streams[lanes], uniform, strict=True):
                 rng.random(out=row)
@@ -100,4 +101,5 @@ class Draws:
             else:
                 for lane, row in enumerate(uniform):
                     symbols[lane] = bounds[lane].searchsorted(row, side="right")
-        return drawn.T
+            drawn[:, lanes] = symbols.T
+        return drawn

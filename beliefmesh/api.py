@@ -75,6 +75,8 @@ def run_request(request: Request) -> "Result":
     from beliefmesh.launch.nursery import Nursery
 
     with Nursery() as nursery:
+        if request.options.get("evidence") is not None:
+            nursery.preload()  # while this process reads the tables
         from beliefmesh.launch.network import run_network  # imports while the nursery does
 
         return run_network(request, nursery)

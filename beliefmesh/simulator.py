@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Hashable
+from itertools import pairwise
 
 import numpy as np
 
@@ -19,12 +20,13 @@ from coordinator.course import Course, Span
 from coordinator.edges import Edges
 from coordinator.trajectory import Trajectory
 from protocol import pushsum
-from protocol.arrays import Floats
+from protocol.arrays import Floats, Ints
 from protocol.errors import InputError
 from protocol.messages import Findings, Terms
 
 _CELLS_AT_ONCE = 2**17
-_MOST_DENSE_AGENTS = 128
+_FEW = 1000  # below this many elements, a numpy call costs more than its arithmetic
+_DENSE_GAIN = 20  # a matrix's cell is about this much cheaper than an edge in a list
 
 
 def simulate_request(request: Request) -> Result:
@@ -61,16 +63,18 @@ class Network:
 
     def mix(self, span: Span) -> Floats:
         """Run a span's rounds, and give its samples: (rounds, agents, 1 + hypotheses)."""
-        growth_step = max(1, _CELLS_AT_ONCE // self.states.size)
+        width, agents = self.states.shape
+        dense = agents**2 <= _DENSE_GAIN * (agents + len(span.edges) / span.count)
+        step = max(1, _CELLS_AT_ONCE // (agents * max(width, agents // 4 if dense else 0)))
         samples = []
-        for start in range(0, span.count, growth_step):
-            rounds = min(growth_step, span.count - start)
+        for start in range(0, span.count, step):
+            rounds = min(step, span.count - start)
             path = np.zeros((rounds, *self.states.shape))
             if span.observing:
                 for learner in self.learners:
                     columns = list(learner.agents) if len(self.learners) > 1 else slice(None)
                     path[:, 1:, columns] = learner.advance(rounds)
-            self._exchange(span.edges.between(start, start + rounds), path)
+            self._exchange(span.edges.between(start, start + rounds), path, dense)
             sampled = span.samples[(span.samples >= start) & (span.samples < start + rounds)]
             samples.append(pushsum.first_trial(path.swapaxes(1, 2)[sampled - start], self._terms))
         return np.concatenate(samples)
@@ -82,28 +86,37 @@ class Network:
             found.update(zip(learner.agents, audit(learner), strict=True))
         return [found[index] for index in sorted(found)]
 
-    def _exchange(self, edges: Edges, path: Floats) -> None:
+    def _exchange(self, edges: Edges, path: Floats, dense: bool) -> None:
         """Turn each round's growth in `path` into the states after that round."""
-        rounds, _, agents = path.shape
+        rounds, width, agents = path.shape
         senders = edges.offset * agents + edges.source
         parts = np.bincount(senders, minlength=rounds * agents).reshape(rounds, 1, agents) + 1.0
-        states = self.states
-        if agents <= _MOST_DENSE_AGENTS:
+        if width * agents <= _FEW:
+            parts = parts.repeat(width, axis=1)  # broadcasting would cost more than dividing
+        states, split = self.states, pushsum.split
+        if dense:
             links = np.zeros((rounds, agents, agents))
             links.reshape(rounds, -1)[:, :: agents + 1] = 1
             links.reshape(-1)[senders * agents + edges.target] = 1
             for after, part, matrix in zip(path, parts, links, strict=True):
-                after += pushsum.split(states, part).dot(matrix)
+                after += split(states, part).dot(matrix)
                 states = after
         else:
-            from scipy.sparse import coo_array
-
-            for offset, after in enumerate(path):
-                now, shares = (
-                    edges.between(offset, offset + 1),
-                    pushsum.split(states, parts[offset]),
+            bounds = pairwise(edges.offset.searchsorted(np.arange(rounds + 1)).tolist())
+            for after, part, (start, end) in zip(path, parts, bounds, strict=True):
+                _deliver(
+                    split(states, part), edges.source[start:end], edges.target[start:end], after
                 )
-                sparse = coo_array((np.ones(len(now)), (now.target, now.source)), (agents, agents))
-                after += shares + (sparse @ shares.T).T
                 states = after
         self.states = states
+
+
+def _deliver(shares: Floats, sources: Ints, targets: Ints, states: Floats) -> None:
+    """Add to `states` the shares that are kept, and those sent along one round's edges."""
+    states += shares
+    if len(sources) <= _FEW:
+        cells = targets + np.arange(0, states.size, states.shape[1])[:, None]
+        np.add.at(states.ravel(), cells.ravel(), shares.take(sources, axis=1).ravel())
+    else:  # a row at a time stays in the processor's cache
+        for row, sent in zip(states, shares, strict=True):
+            np.add.at(row, targets, sent.take(sources))

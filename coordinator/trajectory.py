@@ -40,10 +40,10 @@ class Trajectory:
 
     def add(self, rounds: Ints, members: Ints, samples: Floats) -> None:
         """Keep samples: (rounds, members, 1 + hypotheses)."""
-        for number, sample in zip(rounds.tolist(), samples, strict=True):
-            if len(self.states) < 3 * self._budget:
-                self.states[number] = np.full(self.shape, np.nan)
-                self.states[number][members] = sample
+        room = max(0, 3 * self._budget - len(self.states))
+        states = np.full((len(rounds[:room]), *self.shape), np.nan)
+        states[:, members] = samples[:room]
+        self.states.update(zip(rounds[:room].tolist(), states, strict=True))
 
     def add_edges(self, first: int, count: int, edges: Edges) -> None:
         """Keep a span's edges, while they follow on from round 1 and there is room."""

@@ -1,6 +1,7 @@
 """`beliefmesh run` and `beliefmesh simulate`."""
 
 import argparse
+import os
 from pathlib import Path
 
 from beliefmesh.commands.common import (
@@ -39,6 +40,8 @@ def add(commands: Commands) -> None:
 def _run(arguments: argparse.Namespace) -> int:
     from beliefmesh.api import run_request
 
+    # BLAS's threads spin when numpy loads, on cores that the starting agents need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     launch = Launch(
         arguments.resume,
         arguments.scheduler,

@@ -136,6 +136,7 @@ def _host_agents(jobs: dict[int, AgentJob], topic: str, key: str) -> None:
             job, contact=dataclasses.replace(job.contact, listen=listen)
         )
     with Nursery() as nursery:
+        nursery.preload()
         supervisor = Supervisor(nursery, jobs)
         while supervisor.running and _is_wanted(worker, key):
             time.sleep(_WATCH_SECONDS)

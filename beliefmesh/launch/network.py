@@ -50,6 +50,8 @@ def _run_here(prepared: Prepared, nursery: Nursery) -> Result:
         agents = prepared.study.load_agents()
         followed = sources_of(prepared.study)
     key, agent_keys = keys.new_network(plan.names) if launch.transport == "tcp" else (None, [])
+    if key or plan.terms.memory or not all(data.whole_counts for data in agents):
+        nursery.preload()
 
     def endpoint(name: object) -> str:
         return f"ipc://{nursery.folder}/{name}" if launch.transport == "ipc" else _LOOPBACK

@@ -28,6 +28,7 @@ from protocol.errors import InputError, RunError
 
 TICKET = struct.Struct("<q")
 EXIT = struct.Struct("<qq")  # ticket, exit status or minus the signal
+PRELOAD = -1  # in place of a ticket
 BAD_INPUT, GAVE_UP = 2, 3  # the exit statuses of InputError and RunError
 
 _LONGEST_FOLDER = 64  # a socket's path may have 103 bytes
@@ -70,6 +71,10 @@ class Nursery:
         """Readable when `exits` has news."""
         return self._channel.fileno()
 
+    def preload(self) -> None:
+        """Import, once for all agents, what they need for fractional counts or for CURVE."""
+        self._request(PRELOAD)
+
     def start(self, ticket: int, job: Callable[[], object]) -> None:
         """Run `job` in a new process. `exits` names it by `ticket`."""
         theirs, ours = os.pipe()
@@ -83,8 +88,7 @@ class Nursery:
 
     def kill(self, ticket: int) -> None:
         """Kill a process, if it still runs. Only its parent can be sure whose id that is."""
-        with contextlib.suppress(OSError):  # `exits` reports a dead nursery
-            self._channel.sendall(TICKET.pack(ticket))
+        self._request(ticket)
 
     def complaint(self, ticket: int) -> str:
         """Why a process exited with BAD_INPUT or GAVE_UP."""
@@ -111,6 +115,10 @@ class Nursery:
             self._process.communicate()
         self._channel.close()
         shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _request(self, ticket: int) -> None:
+        with contextlib.suppress(OSError):  # `exits` reports a dead nursery
+            self._channel.sendall(TICKET.pack(ticket))
 
 
 def describe_exit(status: int) -> str:

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import importlib
 import os
 import pickle
 import select
@@ -17,7 +18,7 @@ from typing import NoReturn
 import numpy.random  # noqa: F401  (numpy loads it lazily, which each agent would pay for)
 
 import beliefmesh.launch.agent_job  # noqa: F401  (loaded once here, and shared by every agent)
-from beliefmesh.launch.nursery import BAD_INPUT, EXIT, GAVE_UP, TICKET
+from beliefmesh.launch.nursery import BAD_INPUT, EXIT, GAVE_UP, PRELOAD, TICKET
 from protocol.errors import InputError, RunError
 
 
@@ -44,7 +45,6 @@ def _serve(channel: socket.socket, folder: str) -> None:
     waiting.register(channel, select.POLLIN)
     waiting.register(woken, select.POLLIN)
     tickets: dict[int, int] = {}
-    gc.freeze()  # a collection in an agent would otherwise copy the shared pages
     while True:
         ready = dict(waiting.poll())
         if woken.fileno() in ready:
@@ -57,10 +57,15 @@ def _serve(channel: socket.socket, folder: str) -> None:
             if not record:
                 return
             (ticket,) = TICKET.unpack(record)
+            if ticket == PRELOAD:
+                for module in ("scipy.special", "zmq.auth.thread", "zmq.utils.monitor"):
+                    importlib.import_module(module)
+                continue
             if not pipes:
                 for pid in [pid for pid, held in tickets.items() if held == ticket]:
                     os.kill(pid, signal.SIGKILL)
                 continue
+            gc.freeze()  # a collection in an agent would otherwise copy the shared pages
             pid = os.fork()
             if pid == 0:
                 signal.set_wakeup_fd(-1)

@@ -6,7 +6,7 @@ import time
 
 from benchmarks.harness import ENVIRONMENT, ONE_THREAD, Figures, pss_mib
 
-_CODE = "import numpy.random, scipy.special, zmq, msgpack, msgspec; print(flush=True); input()"
+_CODE = "import numpy.random, zmq, msgpack, msgspec; print(flush=True); input()"
 
 
 def run(agents: int) -> Figures:
