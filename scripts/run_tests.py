@@ -7,4 +7,6 @@ from _setup import ROOT, ensure_dependencies
 
 if __name__ == "__main__":
     ensure_dependencies("test")
-    sys.exit(subprocess.call([sys.executable, "-m", "pytest", *sys.argv[1:]], cwd=ROOT))
+    # Many tests mostly wait for timeouts, so a few run at once even on two cores.
+    pytest = [sys.executable, "-m", "pytest", "--numprocesses=3", "--dist=worksteal"]
+    sys.exit(subprocess.call([*pytest, *sys.argv[1:]], cwd=ROOT))
