@@ -1,6 +1,8 @@
 """The `beliefmesh` command: parses, dispatches, and turns errors into exit statuses."""
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -28,6 +30,7 @@ class _Parser(argparse.ArgumentParser):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and give its exit status."""
+    atexit.register(gc.freeze)  # or Python's exit spends long collecting matplotlib and pandas
     parser = _Parser(
         prog="beliefmesh",
         description="A network of agents works out which state the world is in.",

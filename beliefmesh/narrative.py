@@ -97,7 +97,7 @@ def _verdicts(result: Result) -> TextTable:
         estimated = result.check.status == "estimated"
         columns["estimated limit" if estimated else "limit"] = [*map(number, result.limit)]
         columns["gap"] = [*map(number, result.check.gap)]
-    if not result.verdicts:
+    if not result.verdicts or result.outcome == "failed":
         return _by_columns(columns)
     columns["verdict"] = list(result.verdicts.values())
     return _by_columns(columns)._replace(words=(0, len(columns) - 1))
@@ -114,6 +114,16 @@ def _threshold(result: Result) -> str:
 
 def _remarks(result: Result) -> list[str]:
     remarks = []
+    rivals = [
+        name
+        for name, verdict in result.verdicts.items()
+        if verdict in ("supported", "undecided") and name != result.best
+    ]
+    if result.outcome == "identified" and rivals:
+        remarks.append(
+            f"Not rejected, but behind {result.best} by a Bayes factor of "
+            f"{1 / result.settings['alpha']:,.6g} or more: {listing(rivals)}."
+        )
     if result.settings["truth_known"]:
         whose = "generated world's" if result.settings["world"] else "stated"
         truth = result.settings["truth"] or "one that no hypothesis describes"

@@ -75,10 +75,10 @@ def test_the_table_does_not_depend_on_the_workers():
     loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=1, threads_per_worker=2, **loopback) as cluster:
         with Client(cluster) as client:
-            pd.testing.assert_frame_equal(beliefmesh.sweep(**GRID, dask=client), alone)
+            pd.testing.assert_frame_equal(beliefmesh.sweep(**GRID, scheduler=client), alone)
             assert client.status == "running"
         line = "sweep --vary agents=3,5 --vary rule=uncertain,surrogate --rounds 60 --trials 20"
-        assert main([*line.split(), "--dask", cluster.scheduler_address, "--out", "out"]) == 0
+        assert main([*line.split(), "--scheduler", cluster.scheduler_address, "--out", "out"]) == 0
     assert_close(pd.read_csv("out/sweep.csv")["belief"], alone["belief"], 1e-15)
 
 
@@ -259,5 +259,5 @@ def test_a_scheduler_that_is_not_there(capsys, monkeypatch):
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
-        assert main(["sweep", "--vary", "seed=1,2", "--dask", address]) == 2
+        assert main(["sweep", "--vary", "seed=1,2", "--scheduler", address]) == 2
     assert "Cannot reach a Dask scheduler" in capsys.readouterr().err

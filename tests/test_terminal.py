@@ -39,3 +39,9 @@ def test_names_stay_text():
     done = command("run", "e.toml")
     assert "Most against [bold]x[/red]: [/b] (" in done.stdout
     assert "No agent has evidence for :smile: é." in done.stdout
+
+
+def test_an_answer_that_leaves_rivals_standing_says_why():
+    lines = command("simulate", "--agents", 5, "--no-report").stdout.splitlines()
+    assert lines[3].split()[::4] == ["h2", "undecided"] and "The state is h0." in lines
+    assert "Not rejected, but behind h0 by a Bayes factor of 100 or more: h2." in lines

@@ -35,7 +35,7 @@ def add(commands: Commands) -> None:
         help="an option, or a dotted key of the experiment, and its values; repeat it for a grid",
     )
     group.add_argument("--workers", type=int, metavar="N", help="processes (default: one a core)")
-    group.add_argument("--dask", metavar="ADDRESS", help="use this Dask scheduler's workers")
+    group.add_argument("--scheduler", metavar="ADDRESS", help="use this Dask scheduler's workers")
     group.add_argument("--out", type=Path, metavar="DIR", help="default: a new folder under runs/")
     group.add_argument("--resume", type=Path, metavar="DIR", help="finish the sweep in this folder")
     group.add_argument("--figures", choices=FIGURE_FORMATS, default="svg", help="default: svg")
@@ -58,7 +58,7 @@ def _sweep(arguments: argparse.Namespace) -> int:
         out = arguments.resume.absolute()
     with contextlib.chdir(recipe.directory):
         points = make_grid(recipe.experiment, vary, recipe.options)
-        table, folder = run_sweep(points, arguments.workers, arguments.dask, out, True, recipe)
+        table, folder = run_sweep(points, arguments.workers, arguments.scheduler, out, True, recipe)
     assert folder is not None
     more = [Text(f"and {len(points) - _MOST_ROWS:,} more")] if len(points) > _MOST_ROWS else []
     print_parts([tabulate(_overview(table, list(vary))), *more, Text(f"\nTable: {folder / TABLE}")])

@@ -130,7 +130,7 @@ def _beliefs(view: _View) -> Figure:
             axes.set_ylim(low, high)
             axes.yaxis.set_major_formatter(_belief_label(low, high))
             axes.locator_params("y", nbins=6)
-            verdict = result.verdicts.get(result.hypotheses[place])
+            verdict = result.outcome != "failed" and result.verdicts.get(result.hypotheses[place])
             axes.set_title(view.name(column, 20) + (f": {verdict}" if verdict else ""))
             _note_unseen(axes, beliefs, *near, limit)
             if (spec := axes.get_subplotspec()) and spec.is_first_col():

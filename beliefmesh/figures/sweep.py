@@ -108,14 +108,15 @@ def _panels(
 
 
 def _usual_columns(rows: pd.DataFrame, gap: bool) -> list[str]:
-    """The main columns that are known, and the lesser ones that change."""
-    main, lesser = ["belief", *["abs_gap"] * gap], ["settling_rounds"]
+    """The main columns that are known, and the lesser ones where there is something to see."""
+    columns = ["belief", *["abs_gap"] * gap]
     if rows["trials"].max() > 1:  # one trial makes no rate
-        main = ["identified", "truth_rejected", "wrong_best", *main]
-        lesser = ["none_of_these", "tied", *lesser]
-    return [name for name in main if rows[name].notna().any()] + [
-        name for name in lesser if rows[name].nunique() > 1
-    ]
+        rare = [name for name in ("none_of_these", "tied") if rows[name].any()]
+        columns = ["identified", "truth_rejected", "wrong_best", *rare, *columns]
+    # Settling is tested in steps, so a factor of two may mean nothing.
+    if rows["settling_rounds"].max() > 2 * rows["settling_rounds"].min():
+        columns.append("settling_rounds")
+    return [name for name in columns if rows[name].notna().any()]
 
 
 def _lay_out(axes: Axes, name: str, values: list[Any]) -> dict[Any, float]:

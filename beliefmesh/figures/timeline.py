@@ -51,7 +51,7 @@ def timeline(axes: Axes, result: Result, most_ticks: int = 5) -> None:
 def recoveries(result: Result) -> list[int]:
     """The rounds at which mixing started afresh."""
     rounds = {incident.round for incident in _on_axis(result) if incident.kind == "recovery"}
-    return sorted(round for round in rounds if round)
+    return sorted(round for round in rounds if round and round > 1)
 
 
 def _on_axis(result: Result) -> list[Incident]:

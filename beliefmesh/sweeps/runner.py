@@ -22,7 +22,7 @@ def sweep(
     *,
     vary: Mapping[str, Iterable[Any]],
     workers: int | None = None,
-    dask: Any = None,
+    scheduler: Any = None,
     out: StrPath | None = None,
     progress: bool = True,
     **options: Unpack[Options],
@@ -31,25 +31,25 @@ def sweep(
 
     `vary` maps an option, or a dotted key of the experiment, to a list of values or to a mapping
     from labels to values. Points run on `workers` local processes (default: one per core), or on
-    `dask`: a client, a cluster or a scheduler's address. With `out`, each point is saved as it
+    `scheduler`: a Dask client, cluster or address. With `out`, each point is saved as it
     finishes, and the same call resumes the sweep.
 
     A point that gives no settled answer keeps a row, whose `check` is "failed".
     """
     points = make_grid(experiment, vary, options)
-    return run_sweep(points, workers, dask, Path(out) if out else None, progress)[0]
+    return run_sweep(points, workers, scheduler, Path(out) if out else None, progress)[0]
 
 
 def run_sweep(
     points: list[Point],
     workers: int | None,
-    dask: Any,
+    scheduler: Any,
     out: Path | NewUnder | None,
     progress: bool,
     recipe: Recipe | None = None,
 ) -> tuple["DataFrame", Path | None]:
     """The table, and the folder that it was saved in."""
-    with open_workers(workers, dask, len(points)) as executor:
+    with open_workers(workers, scheduler, len(points)) as executor:
         folder = SweepFolder(out, fingerprint(points), recipe) if out else None
         done = folder.read() if folder else {}
         if folder and recipe:

@@ -18,14 +18,16 @@ _ONE_THREAD = dict.fromkeys(["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM
 
 
 @contextlib.contextmanager
-def open_workers(workers: int | None, dask: Any, points: int) -> Iterator[futures.Executor | None]:
+def open_workers(
+    workers: int | None, scheduler: Any, points: int
+) -> Iterator[futures.Executor | None]:
     """An executor, or None if the points are best run here. Leaving stops what still runs."""
     if workers is not None and (type(workers) is not int or workers < 1):
         raise InputError(f"--workers is {workers!r}, but must be a whole number from 1.")
-    if dask is not None:
+    if scheduler is not None:
         if workers is not None:
-            raise InputError("--workers counts local processes, so leave it out with --dask.")
-        with _dask_client(dask) as client:
+            raise InputError("--workers counts local processes, so leave it out with --scheduler.")
+        with _dask_client(scheduler) as client:
             executor = client.get_executor(pure=False)
             try:
                 yield executor
@@ -67,22 +69,24 @@ def run_points(
 
 
 @contextlib.contextmanager
-def _dask_client(dask: Any) -> Iterator[Any]:
+def _dask_client(scheduler: Any) -> Iterator[Any]:
     try:
         import distributed
     except ImportError:
-        raise InputError("--dask needs Dask. Install it: pip install 'beliefmesh[dask]'") from None
+        raise InputError(
+            "--scheduler needs Dask. Install it: pip install 'beliefmesh[dask]'"
+        ) from None
     connect: Any = distributed.Client
     with contextlib.ExitStack() as stack:
-        client = dask
-        if not isinstance(dask, distributed.Client):
-            if isinstance(dask, str) and not dask.strip():  # Dask would start a cluster of its own
-                raise InputError("--dask is empty. Give the scheduler's address.")
+        client = scheduler
+        if not isinstance(scheduler, distributed.Client):
+            if isinstance(scheduler, str) and not scheduler.strip():  # Dask would start its own
+                raise InputError("--scheduler is empty. Give the scheduler's address.")
             try:
-                client = connect(dask, timeout=_CONNECT_SECONDS, set_as_default=False)
+                client = connect(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
             except (OSError, ValueError, TypeError) as error:
                 raise InputError(
-                    f"Cannot reach a Dask scheduler at {dask!r:.80} ({error!s:.120}). "
+                    f"Cannot reach a Dask scheduler at {scheduler!r:.80} ({error!s:.120}). "
                     "Give the address that `dask scheduler` printed."
                 ) from None
             stack.enter_context(client)
