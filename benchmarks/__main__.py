@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Callable
 
-from benchmarks import faults, live, one_process, processes, research
+from benchmarks import faults, live, one_process, processes, research, tables
 from benchmarks.harness import Unavailable
 
 # Each takes the number of repeats, prints its rows, and says whether it met its targets.
@@ -31,6 +31,12 @@ _ALL: list[Callable[[int], bool]] = [
     research.results,
     research.sweep,
     research.reproduce,
+    tables.table,
+    tables.table_growth,
+    tables.evaluate,
+    tables.reading,
+    tables.traces,
+    tables.models,
 ]
 BENCHMARKS = {benchmark.__name__: benchmark for benchmark in _ALL}
 

@@ -1,0 +1,178 @@
+"""Tables against pandas reading the same files, as whole commands. Every answer is checked."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+import beliefmesh
+from beliefmesh.experiment import GraphSpec
+from beliefmesh.tables.edge_file import read_contacts
+from beliefmesh.tables.layout import Hints
+from beliefmesh.tables.reader import read_table
+from benchmarks.harness import ENVIRONMENT, ROOT, Figures, Row, compare, require_close
+from benchmarks.ours import COMMAND
+
+_SENSORS = 20
+_STATES = "a", "b", "c"
+_EPISODE = 1000
+_MODELS = "auto", "gaussian", "bins", f"{ROOT / 'examples' / 'poisson.py'}:Poisson"
+_PANDAS = [sys.executable, "-c", "import sys, pandas; [*map(pandas.read_csv, sys.argv[1:])]"]
+
+
+def table(repeats: int) -> bool:
+    met = True
+    with tempfile.TemporaryDirectory() as folder:
+        for role, sizes in (("observations", (3000, 10**6)), ("evidence", (10**6, 40))):
+            files = _write_pair(folder, *sizes)
+            row = Row(
+                f"`run`, 10⁶ × 20 {role} (s), against pandas reading them", "answer", at_most=3
+            )
+            met &= compare(partial(_run, *files), partial(_pandas, *files), [row], repeats)
+    return met
+
+
+def table_growth(repeats: int) -> bool:
+    met = True
+    for role, place in (("observations", 1), ("evidence", 0)):
+        with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
+            runs = []
+            for folder, size in ((large, 10**7), (small, 10**6)):
+                sizes = (3000, size) if place else (size, 40)
+                runs.append(partial(_run, *_write_pair(folder, *sizes)))
+            rows = [
+                Row(f"`run`, 10⁷ × 20 {role} ({unit}), against 10⁶", figure, at_most=11)
+                for unit, figure in (("s", "answer"), ("peak MiB", "peak"))
+            ]
+            met &= compare(*runs, rows, repeats)
+    return met
+
+
+def evaluate(repeats: int) -> bool:
+    def require_accurate(summary: dict[str, Any]) -> None:
+        require_close(summary["accuracy"], 1)
+
+    with tempfile.TemporaryDirectory() as folder:
+        for size in (3000, 300_000):
+            files = [_write(Path(folder, f"{seed}.csv"), _frame(size, seed)) for seed in (0, 1)]
+            line = [*COMMAND, "evaluate", "--evidence", files[0], "--test", files[1], "--json"]
+            ours = partial(_command, [*line, "--label", "state"], require_accurate)
+            row = Row(f"`evaluate`, twice {size:,} × 20 (s), against pandas reading them", "answer")
+            compare(ours, partial(_pandas, *files), [row], repeats)
+    return True
+
+
+def reading(repeats: int) -> bool:
+    with tempfile.TemporaryDirectory() as folder:
+        for size in (3000, 300_000):
+            path = _write(Path(folder, "table.csv"), _frame(size, 0))
+            require_close(read_table(path, Hints()).numbers("s0"), _frame(size, 0)["s0"].to_numpy())
+            row = Row(f"reading {size:,} × 20 (s), against `read_csv`", "seconds")
+            ours, theirs = partial(read_table, path, Hints()), partial(pd.read_csv, path)
+            compare(partial(_timed, ours), partial(_timed, theirs), [row], repeats)
+    return True
+
+
+def traces(repeats: int) -> bool:
+    def parse(path: Path, form: str | None) -> None:
+        times = pd.read_csv(path)["time"]
+        pd.to_datetime(times, **{"format": form} if form else {"unit": "s"})
+
+    forms = {"seconds": None, "ISO dates": "%Y-%m-%d %H:%M:%S", "US dates": "%m/%d/%y %I:%M %p"}
+    with tempfile.TemporaryDirectory() as folder:
+        for size in (3000, 300_000):
+            seconds = 1_700_000_040 + 60 * np.arange(size)
+            ends = np.random.default_rng(0).integers(1000, size=(size, 2))
+            for name, form in forms.items():
+                times = pd.to_datetime(seconds, unit="s").strftime(form) if form else seconds
+                frame = pd.DataFrame(ends, columns=["source", "target"]).assign(time=times)
+                frame.to_csv(path := Path(folder, "trace.csv"), index=False)
+                ours = partial(read_contacts, path, GraphSpec(bucket="1h"))
+                require_close(ours().offset, np.arange(size) // 60)
+                row = Row(f"{size:,} contacts with {name} (s), against pandas", "seconds")
+                compare(partial(_timed, ours), partial(_timed, parse, path, form), [row], repeats)
+    return True
+
+
+def models(repeats: int) -> bool:
+    def simulate(evidence: pd.DataFrame, seen: pd.DataFrame, model: str) -> None:
+        result = beliefmesh.simulate(
+            evidence=evidence, observations=seen, label="state", model=model
+        )
+        require_close(result.pooled.argmax(), 0)
+
+    for size in (3000, 300_000):
+        evidence, seen = _frame(size, 0), _frame(size, 1, _STATES[:1])
+        floor = partial(_timed, pd.concat([evidence, seen]).groupby("state").describe)
+        for model in _MODELS:
+            name = model.rpartition(":")[2]
+            row = Row(f"`simulate`, {name}, twice {size:,} × 20 (s), against `describe`", "seconds")
+            compare(partial(_timed, simulate, evidence, seen, model), floor, [row], repeats)
+    return True
+
+
+def _frame(rows: int, seed: int, states: tuple[str, ...] = _STATES) -> pd.DataFrame:
+    """Episodes of each state in turn, whose means are one standard deviation apart."""
+    labels = np.arange(rows) // _EPISODE % len(states)
+    readings = np.random.default_rng(seed).normal(20, size=(_SENSORS, rows)) + labels
+    frame = pd.DataFrame(readings.round(4).T, columns=[f"s{n}" for n in range(_SENSORS)])
+    return frame.assign(state=np.array(states)[labels])
+
+
+def _write(path: Path, frame: pd.DataFrame) -> Path:
+    options = pyarrow.csv.WriteOptions(quoting_style="none")
+    pyarrow.csv.write_csv(pa.Table.from_pandas(frame), path, options)  # far faster than to_csv
+    return path
+
+
+def _write_pair(folder: str, labelled: int, observed: int) -> tuple[Path, Path]:
+    seen = _frame(observed, 1, _STATES[:1]).drop(columns="state")
+    evidence = _write(Path(folder, "labelled.csv"), _frame(labelled, 0))
+    return evidence, _write(Path(folder, "today.csv"), seen)
+
+
+def _run(evidence: Path, observations: Path) -> Figures:
+    def require_first_state(summary: dict[str, Any]) -> None:
+        if (summary["outcome"], summary["best"]) != ("identified", _STATES[0]):
+            raise AssertionError(f"a timed run's answer is wrong: {summary['answer']}")
+
+    files = "--evidence", evidence, "--observations", observations, "--label", "state"
+    with tempfile.TemporaryDirectory() as out:
+        line = [*COMMAND, "run", *files, "--json", "--no-report", "--out", out]
+        return _command(line, require_first_state)
+
+
+def _pandas(*files: Path) -> Figures:
+    return _command([*_PANDAS, *files], None)
+
+
+def _command(line: list[Any], check: Callable[[dict[str, Any]], None] | None) -> Figures:
+    """The time until a command exits, and the peak memory of its largest process."""
+    began = time.perf_counter()
+    with subprocess.Popen(line, stdout=subprocess.PIPE, env=ENVIRONMENT) as process:
+        assert process.stdout
+        printed = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    seconds = time.perf_counter() - began
+    if status:
+        raise AssertionError(f"{line} failed")
+    if check:
+        check(json.loads(printed))
+    return {"answer": seconds, "peak": usage.ru_maxrss / 1024}
+
+
+def _timed(call: Callable[..., Any], *arguments: Any) -> Figures:
+    began = time.perf_counter()
+    call(*arguments)
+    return {"seconds": time.perf_counter() - began}
