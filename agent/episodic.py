@@ -33,7 +33,8 @@ _LIKE_THE_LAST = 0.25  # the chance that a new recording differs in no such way
 _MARGIN = 1 / 3  # the support that a summary may give, on average, where readings are dependent
 _CHANCE_ERRORS = 2.5  # an autocorrelation within this many standard errors of 0 is none
 _MOST_RHO = 0.9
-_SAMPLED_WINDOWS = 4096
+_SAMPLED_WINDOWS = 1024
+_SAMPLED_READINGS = 2**15
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -92,7 +93,7 @@ class Squashed(Gaussian):
     """Standardises readings so that they are linear in the bulk and logarithmic in the tails."""
 
     def __init__(self, evidence: Floats) -> None:
-        self.centre = np.median(evidence)
+        self.centre = np.median(evidence[:: len(evidence) // _SAMPLED_READINGS + 1])
         self.scale = np.abs(evidence - self.centre).mean()
 
     def series(self, readings: Array) -> Floats:

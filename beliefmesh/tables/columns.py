@@ -17,6 +17,7 @@ from protocol.errors import InputError
 _MOST_SYMBOLS = 1000
 _FEWEST_TICKS = 10  # fewer rises could be a setting that goes with the state
 _SAMPLED_ROWS = 128
+_TOP_ROWS = 1000
 
 _UNIT = r"( (s|ms|us|ns|sec|secs|seconds|min|minutes|h|hours|days|utc|local|gmt))?"
 _CLOCK_NAME = re.compile(
@@ -143,8 +144,9 @@ def _words(name: str) -> str:
 
 def _is_clock(readings: Floats, starts: Ints, hinted: bool) -> bool:
     """Whether numbers count rows or time. With a name that hints at it, less proof will do."""
-    steps = np.diff(readings)
-    inside = np.delete(steps, starts[1:] - 1)
+    steps, inside = _steps(readings[:_TOP_ROWS], starts)
+    if not ((inside > 0).any() and (inside < 0).any()):  # otherwise the rest need no look
+        steps, inside = _steps(readings, starts)
     fewest = 2 if hinted else _FEWEST_TICKS
     for part in (steps, inside):
         rises, falls = int((part > 0).sum()), int((part < 0).sum())
@@ -152,12 +154,18 @@ def _is_clock(readings: Floats, starts: Ints, hinted: bool) -> bool:
             fewest, len(starts) * (part is steps) // 2
         ):
             return True
-    moves = steps[:1000][np.abs(steps[:1000]) > 0]
+    moves = steps[:_TOP_ROWS][np.abs(steps[:_TOP_ROWS]) > 0]
     if len(moves) >= fewest:  # an even tick, which may start again
         even = np.isclose(moves, np.median(moves), rtol=1e-3, atol=0).mean()
         if even >= 0.9 or (hinted and even >= 0.7):
             return True
     return _is_shuffled_clock(readings, hinted)
+
+
+def _steps(readings: Floats, starts: Ints) -> tuple[Floats, Floats]:
+    """All changes from row to row, and those within episodes."""
+    steps = np.diff(readings)
+    return steps, np.delete(steps, starts[1 : starts.searchsorted(len(readings))] - 1)
 
 
 def _is_shuffled_clock(readings: Floats, hinted: bool) -> bool:

@@ -12,6 +12,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from agent.episodes import Episodes, places_within, starts_of
+from agent.sensor import Sensor
 from beliefmesh.experiment import load_experiment, require_known
 from beliefmesh.options import TableOptions
 from beliefmesh.tables.agents import Survey, survey
@@ -139,11 +140,9 @@ def _cut(test: Labelled, window: int) -> _Windows:
     return _Windows(rows, lengths, episodes.states.repeat(counts))
 
 
-def _scores(found: Survey, column: Column, windows: _Windows, surrogate: bool = False) -> Floats:
+def _scores(sensor: Sensor, column: Column, windows: _Windows) -> Floats:
     """One sensor's L in each window: (windows, hypotheses)."""
-    if np.isnan(column.evidence.values).all():
-        return np.zeros((len(windows.truth), column.evidence.hypotheses))
-    sensor, readings, parts = found.fit(column, surrogate), column.observed[windows.rows], []
+    readings, parts = column.observed[windows.rows], []
     starts = np.append(starts_of(windows.lengths), len(readings))
     for first in range(0, len(windows.truth), _WINDOWS_AT_ONCE):
         bounds = starts[first : first + _WINDOWS_AT_ONCE + 1]
@@ -164,7 +163,10 @@ def _withheld(found: Survey, windows: _Windows, state: int, alpha: float) -> Arr
     """The outcomes of a state's windows, with every sensor refitted as if it had no evidence."""
     columns = [replace(column, evidence=column.evidence.without(state)) for column in found.columns]
     own = windows[windows.truth == state]
-    total = np.sum([_scores(found, column, own) for column in columns], axis=0)
+    total = np.zeros((len(own.truth), len(found.evidence.states)))
+    for column in columns:
+        if not np.isnan(column.evidence.values).all():
+            total += _scores(found.fit(column), column, own)
     return _judge(columns, total, alpha).outcome
 
 
@@ -184,11 +186,12 @@ def _measure(
     windows = every[every.truth < len(hypotheses)]
     truth = windows.truth
     total, surrogate = np.zeros((2, len(truth), len(hypotheses)))
-    alone = {}
+    alone, models = {}, {}
     for column in found.columns:
-        scores = _scores(found, column, windows)
+        sensor = found.fit(column)
+        scores, models[column.name] = _scores(sensor, column, windows), sensor.kind
         total += scores
-        surrogate += _scores(found, column, windows, surrogate=True)
+        surrogate += _scores(found.fit(column, surrogate=True), column, windows)
         alone[column.name] = _balanced(verdicts.rank(scores).best == truth, truth)
     judgement = _judge(found.columns, total, alpha)
     untested = judgement.verdicts == "untested"
@@ -225,7 +228,7 @@ def _measure(
         best_sensor_accuracy=alone[best_sensor],
         confusion=confusion.tolist(),
         states=figures,
-        models={column.name: found.fit(column).kind for column in found.columns},
+        models=models,
         notes=found.remarks + _shortness(every, window),
     )
 

@@ -96,20 +96,29 @@ class Table:
         if column.dtype.kind in "iufb":
             values = column.to_numpy(float, na_value=np.nan)
         else:
-            codes, texts = self.texts(name)
-            parsed = [self._number(text) for text in texts]
-            if None in parsed:
-                text = texts[parsed.index(None)]
-                if cells.is_number(text):
-                    remedy = "Write all numbers alike, and give their mark: --decimal , or ."
-                row = int((codes == parsed.index(None)).argmax())
-                raise InputError(
-                    f"{self.place(row)}: {text!r:.60} in the column {name!r} is not clearly a "
-                    f"number. {remedy}"
-                )
-            values = np.array(parsed, float)[codes]
-        huge = np.abs(values) > _LARGEST
-        return np.where(huge, np.nan, values) if huge.any() else values
+            values = np.full(len(column), np.nan)
+            if column.dtype.kind == "O" and self.decimal != ",":  # most cells are plain numbers
+                values[:] = pd.to_numeric(column.to_numpy(object), errors="coerce")
+            rest = np.isnan(values)
+            values[rest] = replace(self, frame=column[rest].to_frame())._spelled(name, remedy)
+        if len(values) and max(np.fmax.reduce(values), -np.fmin.reduce(values)) > _LARGEST:
+            return np.where(np.abs(values) > _LARGEST, np.nan, values)
+        return values
+
+    def _spelled(self, name: str, remedy: str) -> Floats:
+        """Numbers however they are written, at the cost of a call for each distinct text."""
+        codes, texts = self.texts(name)
+        parsed = [self._number(text) for text in texts]
+        if None in parsed:
+            text = texts[parsed.index(None)]
+            if cells.is_number(text):
+                remedy = "Write all numbers alike, and give their mark: --decimal , or ."
+            row = int((codes == parsed.index(None)).argmax())
+            raise InputError(
+                f"{self.place(row)}: {text!r:.60} in the column {name!r} is not clearly a "
+                f"number. {remedy}"
+            )
+        return np.array(parsed, float)[codes]
 
     def _number(self, text: str) -> float | None:
         value = cells.number(text, self.decimal)
@@ -127,10 +136,8 @@ def read_table(path: Path, hints: Hints) -> Table:
             return as_table(_read_binary(pd.read_parquet, path), str(path))
         if suffix in SPREADSHEETS:
             return replace(_read_text(_sheet(path, hints), str(path), hints, "\t"), unit="row")
-        with COMPRESSED.get(suffix, open)(path, "rt", encoding="utf-8-sig") as file:
-            return _read_text(
-                file if path.is_file() else io.StringIO(file.read()), str(path), hints
-            )
+        with COMPRESSED.get(suffix, open)(path, "rb") as file:
+            return _read_text(file if path.is_file() else io.BytesIO(file.read()), str(path), hints)
     except UnicodeDecodeError:
         raise InputError(
             f"{path} is not UTF-8 text. Save it as CSV in UTF-8, as .xlsx or as .parquet."
@@ -140,8 +147,11 @@ def read_table(path: Path, hints: Hints) -> Table:
         raise InputError(f"Cannot read {path}: {reason}. Check the path and the file.") from None
 
 
-def parse_rows(file: IO[str], layout: Layout, origin: str, hints: Hints, first: int) -> Table:
-    """Read complete lines of data, the first of which is line `first` of its file."""
+def parse_rows(
+    file: IO[Any] | Path, layout: Layout, origin: str, hints: Hints, first: int
+) -> Table:
+    """Read complete lines of data from line `first` of a file, where an open one must stand."""
+    skipped = first - 1 if isinstance(file, Path) else 0
     names, spaced = _distinct(layout.names, origin), layout.separator == SPACES
     kept = {cells.fold(name) for name in (names if hints.texts is None else hints.texts)}
     texts = {*layout.texts, *(at for at, name in enumerate(names) if cells.fold(name) in kept)}
@@ -160,11 +170,11 @@ def parse_rows(file: IO[str], layout: Layout, origin: str, hints: Hints, first: 
                 file, sep=r"\s+" if spaced else layout.separator, decimal=layout.decimal or ".",
                 names=range(spare + 1), index_col=False, dtype=dict.fromkeys(texts, object),
                 na_values=blanks, keep_default_na=False,
-                skipinitialspace=True, skip_blank_lines=False,
+                skipinitialspace=True, skip_blank_lines=False, skiprows=skipped, compression=None,
             )  # fmt: skip
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         line = re.search(r"in line (\d+)", str(error))
-        where = f"{origin}, line {int(line[1]) + first - 1}" if line else origin
+        where = f"{origin}, line {int(line[1]) + first - 1 - skipped}" if line else origin
         if isinstance(error, pd.errors.ParserWarning):  # which only the first line causes
             where = f"{origin}, line {first}"
         raise InputError(
@@ -208,15 +218,19 @@ def as_table(value: Any, origin: str) -> Table:
     return Table(frame, origin, named)
 
 
-def _read_text(file: IO[str], origin: str, hints: Hints, separator: str | None = None) -> Table:
-    head = list(itertools.islice(file, HEAD_LINES))
+def _read_text(file: IO[bytes], origin: str, hints: Hints, separator: str | None = None) -> Table:
+    text = io.TextIOWrapper(file, "utf-8", newline="")
+    head = list(itertools.islice(text, HEAD_LINES))
+    sizes = [len(line.encode()) for line in head]
+    head[:1] = [line.removeprefix("\ufeff") for line in head[:1]]
     if any(line.count("\0") > len(line) / 3 for line in head):
         raise InputError(f"{origin} is not UTF-8 text. Save it as CSV in UTF-8.")
     layout = find_layout(head, origin, hints, separator)
-    file.seek(0)
-    for _ in range(layout.skip):
-        file.readline()
-    return parse_rows(file, layout, origin, hints, layout.skip + 1)
+    file.seek(sum(sizes[: layout.skip]))
+    # Given a path, pandas reads on several cores. It would count a quoted line break as no line.
+    whole_lines = all(line.count('"') % 2 == 0 and "\n" in line for line in head[: layout.skip])
+    source = Path(file.name) if isinstance(file, io.BufferedReader) and whole_lines else file
+    return parse_rows(source, layout, origin, hints, layout.skip + 1)
 
 
 def _read_binary(reader: Callable[..., Any], path: Path, **options: Any) -> Any:
@@ -230,7 +244,7 @@ def _read_binary(reader: Callable[..., Any], path: Path, **options: Any) -> Any:
             ) from None
 
 
-def _sheet(path: Path, hints: Hints) -> IO[str]:
+def _sheet(path: Path, hints: Hints) -> IO[bytes]:
     """A workbook's one sheet as text, as it may have titles and units like any export."""
     options = {"header": None, "dtype": object, "keep_default_na": False, "engine": "openpyxl"}
     sheets = _read_binary(pd.read_excel, path, sheet_name=None, **options)
@@ -242,7 +256,7 @@ def _sheet(path: Path, hints: Hints) -> IO[str]:
     if filled and not chosen:
         raise InputError(f"{path} has the sheets {listing(filled)}. Choose one with --sheet.")
     frame = sheets[chosen[0]] if chosen else pd.DataFrame()
-    return io.StringIO(frame.to_csv(sep="\t", header=False, index=False))
+    return io.BytesIO(frame.to_csv(sep="\t", header=False, index=False).encode())
 
 
 def _distinct(names: list[str], origin: str) -> list[str]:

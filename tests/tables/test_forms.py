@@ -58,6 +58,8 @@ TEXTS = {
     "one trailing comma": lambda table: text(table)[:-1] + ",\n",
     "empty lines": lambda table: text(table).replace("\n", "\n\n"),
     "titles and units": with_units,
+    "a title with a line break": lambda table: '"Pump 7\nMarch"\n' + text(table),
+    "old Macintosh": lambda table: text(table, lineterminator="\r"),
     "totals": lambda table: text(table) + "Total,1,2,3,4,,5\n",
     "symbols in capitals": lambda table: text(table).replace("shut", "SHUT", 9),
 }
@@ -172,6 +174,7 @@ def test_on_off_columns(words, clean):
     [
         (r"120\.39", "about 120", "line 2: 'about 120' in the column 'flow' is not clearly"),
         (r"normal\n", "normal,7,8\n", "line 2.* more than 8 cells"),
+        (r"leak\n", "leak,7,8\n", "line 82.* more than 8 cells"),
         (r"normal\n", "Normal\n", "'Normal' and 'normal'"),
         (r"pressure", "Flow", "2 columns named 'flow'"),
         (r"state", "status", "unknown column 'state'. Did you mean 'status'"),
