@@ -1,5 +1,6 @@
 """What surrounds a run: its report, its result in Python, sweeps, and the paper's claims."""
 
+import gc
 import io
 import json
 import subprocess
@@ -128,6 +129,7 @@ def _command(line: list[str], folder: str | None = None) -> Figures:
 
 
 def _timed(call: Callable[[], object]) -> Figures:
+    gc.collect()  # or one contender would pay for the other's garbage
     began = time.perf_counter()
     call()
     return {"seconds": time.perf_counter() - began}

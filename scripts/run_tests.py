@@ -1,4 +1,7 @@
-"""Runs the tests, passing any arguments to pytest. It first installs what they need."""
+"""Runs the tests, passing any arguments to pytest. It first installs what they need.
+
+With --all-docs, the examples of every page of the docs run too.
+"""
 
 import subprocess
 import sys
