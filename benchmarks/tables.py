@@ -1,7 +1,7 @@
 """Tables against pandas reading the same files, as whole commands. Every answer is checked."""
 
+import contextlib
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import psutil
 import pyarrow as pa
 import pyarrow.csv
 
@@ -21,7 +22,7 @@ from beliefmesh.experiment import GraphSpec
 from beliefmesh.tables.edge_file import read_contacts
 from beliefmesh.tables.layout import Hints
 from beliefmesh.tables.reader import read_table
-from benchmarks.harness import ENVIRONMENT, ROOT, Figures, Row, compare, require_close
+from benchmarks.harness import ENVIRONMENT, ROOT, Figures, Row, compare, family, require_close
 from benchmarks.ours import COMMAND
 
 _SENSORS = 20
@@ -50,7 +51,7 @@ def table_growth(repeats: int) -> bool:
             runs = []
             for folder, size in ((large, 10**7), (small, 10**6)):
                 sizes = (3000, size) if place else (size, 40)
-                runs.append(partial(_run, *_write_pair(folder, *sizes)))
+                runs.append(partial(_run, *_write_pair(folder, *sizes), weigh=True))
             rows = [
                 Row(f"`run`, 10⁷ × 20 {role} ({unit}), against 10⁶", figure, at_most=11)
                 for unit, figure in (("s", "answer"), ("peak MiB", "peak"))
@@ -142,7 +143,7 @@ def _write_pair(folder: str, labelled: int, observed: int) -> tuple[Path, Path]:
     return evidence, _write(Path(folder, "today.csv"), seen)
 
 
-def _run(evidence: Path, observations: Path) -> Figures:
+def _run(evidence: Path, observations: Path, weigh: bool = False) -> Figures:
     def require_first_state(summary: dict[str, Any]) -> None:
         if (summary["outcome"], summary["best"]) != ("identified", _STATES[0]):
             raise AssertionError(f"a timed run's answer is wrong: {summary['answer']}")
@@ -150,26 +151,31 @@ def _run(evidence: Path, observations: Path) -> Figures:
     files = "--evidence", evidence, "--observations", observations, "--label", "state"
     with tempfile.TemporaryDirectory() as out:
         line = [*COMMAND, "run", *files, "--json", "--no-report", "--out", out]
-        return _command(line, require_first_state)
+        return _command(line, require_first_state, weigh)
 
 
 def _pandas(*files: Path) -> Figures:
     return _command([*_PANDAS, *files], None)
 
 
-def _command(line: list[Any], check: Callable[[dict[str, Any]], None] | None) -> Figures:
-    """The time until a command exits, and the peak memory of its largest process."""
-    began = time.perf_counter()
-    with subprocess.Popen(line, stdout=subprocess.PIPE, env=ENVIRONMENT) as process:
-        assert process.stdout
-        printed = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - began
-    if status:
-        raise AssertionError(f"{line} failed")
-    if check:
-        check(json.loads(printed))
-    return {"answer": seconds, "peak": usage.ru_maxrss / 1024}
+def _command(
+    line: list[Any], check: Callable[[dict[str, Any]], None] | None, weigh: bool = False
+) -> Figures:
+    """The time until a command exits, and if asked the peak of its processes' summed memory."""
+    peak, began = 0, time.perf_counter()
+    with tempfile.TemporaryFile() as printed:
+        process = subprocess.Popen(line, stdout=printed, env=ENVIRONMENT)
+        while weigh and process.poll() is None:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                peak = max(peak, sum(one.memory_info().rss for one in family([process.pid])))
+            time.sleep(0.05)
+        if process.wait():
+            raise AssertionError(f"{line} failed")
+        seconds = time.perf_counter() - began
+        printed.seek(0)
+        if check:
+            check(json.load(printed))
+    return {"answer": seconds, "peak": peak / 2**20}
 
 
 def _timed(call: Callable[..., Any], *arguments: Any) -> Figures:

@@ -165,7 +165,8 @@ class TableAgents:
         coding = Coding(symbols, found.evidence.names, list(found.evidence.roles))
         notes = found.remarks[: limits.MAX_LIST_LENGTH]
         panel = Panel(sensors, coding, _fingerprint(columns, sensors), notes)
-        readings = np.column_stack([column.observed for column in columns])
+        parts = [column.observed[:, None] for column in columns]
+        readings = parts[0] if len(parts) == 1 else np.hstack(parts)  # a lone one needs no copy
         if len(readings):
             panel.attune(readings)
         paced = settings.batch is None and settings.rounds is None
