@@ -44,20 +44,12 @@ def table(repeats: int) -> bool:
     return met
 
 
-def table_growth(repeats: int) -> bool:
-    met = True
-    for role, place in (("observations", 1), ("evidence", 0)):
-        with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
-            runs = []
-            for folder, size in ((large, 10**7), (small, 10**6)):
-                sizes = (3000, size) if place else (size, 40)
-                runs.append(partial(_run, *_write_pair(folder, *sizes), weigh=True))
-            rows = [
-                Row(f"`run`, 10⁷ × 20 {role} ({unit}), against 10⁶", figure, at_most=11)
-                for unit, figure in (("s", "answer"), ("peak MiB", "peak"))
-            ]
-            met &= compare(*runs, rows, repeats)
-    return met
+def long_observations(repeats: int) -> bool:
+    return _growth("observations", lambda rows: (3000, rows), repeats)
+
+
+def long_evidence(repeats: int) -> bool:
+    return _growth("evidence", lambda rows: (rows, 40), repeats)
 
 
 def evaluate(repeats: int) -> bool:
@@ -121,6 +113,17 @@ def models(repeats: int) -> bool:
             row = Row(f"`simulate`, {name}, twice {size:,} × 20 (s), against `describe`", "seconds")
             compare(partial(_timed, simulate, evidence, seen, model), floor, [row], repeats)
     return True
+
+
+def _growth(role: str, sizes: Callable[[int], tuple[int, int]], repeats: int) -> bool:
+    with tempfile.TemporaryDirectory() as large, tempfile.TemporaryDirectory() as small:
+        more = partial(_run, *_write_pair(large, *sizes(10**7)), weigh=True)
+        fewer = partial(_run, *_write_pair(small, *sizes(10**6)), weigh=True)
+        rows = [
+            Row(f"`run`, 10⁷ × 20 {role} ({unit}), against 10⁶", figure, at_most=11)
+            for unit, figure in (("s", "answer"), ("peak summed RSS, MiB", "peak"))
+        ]
+        return compare(more, fewer, rows, repeats)
 
 
 def _frame(rows: int, seed: int, states: tuple[str, ...] = _STATES) -> pd.DataFrame:
