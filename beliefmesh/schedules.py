@@ -1,6 +1,7 @@
 """From what a user calls a graph to a schedule, and the names of the agents on it."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -120,7 +121,7 @@ def _by_round(function: Callable[[int], Any], names: list[str]) -> Callable[[int
 
     def edges(round: int) -> Ints:
         pairs = _pairs(function(round), f"the graph of round {round}")
-        return number(node for pair in pairs for node in pair).reshape(-1, 2)
+        return number(itertools.chain.from_iterable(pairs)).reshape(-1, 2)
 
     return edges
 
@@ -146,7 +147,7 @@ def _numbering(names: list[str], place: str) -> Callable[[Iterable[Any]], Ints]:
 
     def number(nodes: Iterable[Any]) -> Ints:
         try:
-            return np.array([numbers[str(node)] for node in nodes], int)
+            return np.fromiter(map(numbers.__getitem__, map(str, nodes)), int)
         except KeyError as unknown:
             require_known(unknown.args, names, "agent", place)
             raise

@@ -26,9 +26,16 @@ class Edges:
     @staticmethod
     def tidy(offset: Ints, source: Ints, target: Ints) -> "Edges":
         """Order any edges, and drop repeats and self-loops."""
-        order = np.lexsort((target, source, offset))
-        edges = Edges(offset[order], source[order], target[order])
-        fresh = np.ones(len(order), bool)
+        bits = int(max(source.max(initial=0), target.max(initial=0))).bit_length()
+        if int(offset.max(initial=0)) << 2 * bits < 2**63:  # one key sorts ten times as fast
+            keys, mask = (
+                np.sort((offset.astype(int) << bits | source) << bits | target),
+                2**bits - 1,
+            )
+            edges = Edges(keys >> 2 * bits, keys >> bits & mask, keys & mask)
+        else:
+            edges = Edges(offset, source, target)[np.lexsort((target, source, offset))]
+        fresh = np.ones(len(edges), bool)
         fresh[1:] = (np.diff(edges.offset) | np.diff(edges.source) | np.diff(edges.target)) != 0
         return edges[fresh & (edges.source != edges.target)]
 
@@ -54,6 +61,9 @@ class Edges:
 
     def among(self, members: Ints) -> "Edges":
         """The edges with both ends in `members`."""
+        highest = max(end.max(initial=0) for end in (self.source, self.target, members))
+        if highest < len(members):  # no one is left out
+            return self
         return self[np.isin(self.source, members) & np.isin(self.target, members)]
 
     def without(self, links: "Edges") -> "Edges":

@@ -12,8 +12,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from coordinator.edges import Edges
-from protocol.arrays import Ints
+from protocol.arrays import Floats, Ints
 from protocol.streams import Purpose, stream
+
+_FEW_AGENTS = 200  # up to here, comparing all pairs beats a search tree
+_PAIRS_AT_ONCE = 2**14
 
 
 class Graph(ABC):
@@ -169,23 +172,14 @@ class Mobile(Generated):
         return agents * agents * min(1.0, math.pi * (1.5 * self._radius(agents)) ** 2)
 
     def generate(self, agents: int, elapsed: int, count: int) -> Edges:
-        from scipy.spatial import KDTree
-
         x, y, turn, reach = stream(self.seed, Purpose.GRAPH).random((agents, 4)).T
         ranges = self._radius(agents) * (0.5 + reach)
         rounds = np.arange(count)[:, None]
         travelled = self.speed * (rounds + elapsed)
         x = np.abs((x + travelled * np.cos(2 * np.pi * turn) + 1) % 2 - 1)
         y = np.abs((y + travelled * np.sin(2 * np.pi * turn) + 1) % 2 - 1)
-        # Rounds lie far apart on a third axis, so one search serves them all.
-        layer = np.broadcast_to(4 * ranges.max() * rounds, x.shape)
-        points = np.stack([x, y, layer], axis=-1).reshape(-1, 3)
-        pairs = KDTree(points).query_pairs(ranges.max(), output_type="ndarray").astype(np.int64)
-        sender, hearer = np.concatenate([pairs, pairs[:, ::-1]]).T
-        x, y = x.ravel(), y.ravel()
-        heard = np.hypot(x[sender] - x[hearer], y[sender] - y[hearer]) <= ranges[sender % agents]
-        keys = np.sort(sender[heard] * agents + hearer[heard] % agents)
-        return Edges(*np.unravel_index(keys, (count, agents, agents)))
+        search = _compare_all if agents <= _FEW_AGENTS else _search_tree
+        return Edges(*np.unravel_index(search(x, y, ranges), (count, agents, agents)))
 
     def _radius(self, agents: int) -> float:
         return self.radius or math.sqrt(1 / agents)
@@ -241,10 +235,39 @@ class Without(Graph):
         return self.graph.density(agents)
 
 
+def _compare_all(x: Floats, y: Floats, ranges: Floats) -> Ints:
+    """Who is in whose range, as flat indices into (rounds, senders, hearers)."""
+    rounds, agents = x.shape
+    heard = np.empty((rounds, agents, agents), bool)
+    reach = np.where(np.eye(agents), -1, ranges[:, None] ** 2)
+    step = max(1, _PAIRS_AT_ONCE // agents**2)
+    for start in range(0, rounds, step):
+        now = slice(start, start + step)
+        east, north = (axis[now, :, None] - axis[now, None] for axis in (x, y))
+        heard[now] = east**2 + north**2 <= reach
+    return np.flatnonzero(heard)
+
+
+def _search_tree(x: Floats, y: Floats, ranges: Floats) -> Ints:
+    """The same, in time that grows with the edges."""
+    from scipy.spatial import KDTree
+
+    agents, parts = len(ranges), []
+    for number, points in enumerate(np.stack([x, y], axis=-1)):
+        tree = KDTree(points, balanced_tree=False, compact_nodes=False)  # the quickest to build
+        first, second = tree.query_pairs(ranges.max(), output_type="ndarray").T
+        east, north = (axis[first] - axis[second] for axis in (x[number], y[number]))
+        for sender, hearer in ((first, second), (second, first)):
+            heard = east**2 + north**2 <= ranges[sender] ** 2
+            parts.append(((number * agents + sender) * agents + hearer)[heard])
+    return np.sort(np.concatenate(parts))
+
+
 def _from_hops(agents: int, count: int, hops: Ints) -> Edges:
     """Edges to the agents so many places ahead; `hops` broadcasts to (count, agents, degree)."""
-    shape = count, agents, hops.shape[2]
-    source = np.broadcast_to(np.arange(agents)[:, None], shape).ravel()
-    target = source + np.broadcast_to(hops, shape).ravel()
+    degree = hops.shape[2]
+    source = np.arange(agents).repeat(degree)
+    target = source + np.broadcast_to(hops, (len(hops), agents, degree)).reshape(len(hops), -1)
     target -= agents * (target >= agents)
-    return Edges(np.repeat(np.arange(count), agents * shape[2]), source, target)
+    target = np.broadcast_to(target, (count, len(source))).ravel()
+    return Edges(np.arange(count).repeat(len(source)), np.tile(source, count), target)
