@@ -7,6 +7,7 @@ import numpy as np
 from agent.model import Model
 from protocol.arrays import Array, Floats, Ints
 
+_FEW_SYMBOLS = 32
 _STIRLING_FROM = 100
 _LOG_GAMMAS = np.array([math.inf, *(math.log(math.factorial(n)) for n in range(_STIRLING_FROM))])
 
@@ -28,9 +29,11 @@ class Categorical(Model):
         return counts.reshape(-1, self.symbols).astype(float)
 
     def log_marginal(self, statistics: Floats) -> Floats:
-        return self._log_predictive(np.zeros(self.symbols), statistics)
+        return self._log_predictive(np.zeros(statistics.shape[-1]), statistics)
 
     def score(self, evidence: Floats, observed: Floats) -> Floats:
+        if self.symbols > _FEW_SYMBOLS:
+            evidence, observed = _merge_unseen(evidence, observed)
         # L is symmetric in its two counts. Predicting the smaller from the larger keeps the terms
         # small, so no digits cancel, and gives exactly 0 when either is empty.
         swap = _total(evidence)[..., None] > _total(observed)[..., None]
@@ -124,6 +127,19 @@ def _log_gamma(x: Floats) -> Floats:
         return small
     large = (x - 0.5) * np.log(x) - x + math.log(math.tau) / 2 + _tail(x)
     return np.where(x <= _STIRLING_FROM, small, large)
+
+
+def _merge_unseen(evidence: Floats, observed: Floats) -> tuple[Floats, Floats]:
+    """Count the symbols that no evidence holds as one. They enter L by their total alone."""
+    seen = evidence.reshape(-1, evidence.shape[-1]).any(axis=0)
+    if seen.mean() > 0.5:
+        return evidence, observed
+
+    def merged(counts: Floats) -> Floats:
+        rest = np.einsum("...i,i", counts, 1.0 - seen)
+        return np.concatenate([counts[..., seen], rest[..., None]], axis=-1)
+
+    return merged(evidence), merged(observed)
 
 
 def _tail(x: Floats) -> Floats:

@@ -5,10 +5,15 @@ import psutil
 from coordinator.plan import Plan
 from protocol import limits
 from protocol.errors import InputError
+from protocol.messages import Terms
 
-# Measured on Linux, as the growth of total PSS plus the kernel's share of each connection.
-_BYTES_PER_AGENT = 6 * 2**20
-_BYTES_PER_LINK = 80 * 2**10
+# Fitted to peak memory on Linux, and rounded up. `python -m benchmarks room` checks them.
+_BYTES_PER_PROCESS = 7 * 2**20
+_BYTES_PER_LINK = 72 * 2**10  # with the kernel's share
+_BYTES_PER_WINDOW_FLOAT = 48  # two windows' states, the growth, and shares on their way
+_BYTES_PER_AGENT = 1500
+_BYTES_PER_TRIAL = 2500  # of one agent: a random stream, and symbols drawn ahead
+_BYTES_PER_COUNT = 110  # of evidence: its copies, and the temporaries of scoring
 
 
 def require_memory(needed: float, what: str) -> None:
@@ -32,6 +37,18 @@ def require_network_size(plan: Plan) -> None:
 
 def require_local_room(plan: Plan, links: int) -> None:
     """Refuse more agent processes, with `links` connections among them, than fit here."""
-    agents = len(plan.names)
-    needed = agents * _BYTES_PER_AGENT + links * _BYTES_PER_LINK
-    require_memory(needed, f"{agents:,} agent processes with {links:,} links among them")
+    what = f"{len(plan.names):,} agent processes with {links:,} links among them"
+    require_memory(process_bytes(plan.terms, links), what)
+
+
+def process_bytes(terms: Terms, links: int) -> int:
+    """The memory of a run's agent processes, short of their evidence."""
+    window = terms.width * limits.window_rounds(terms.width)
+    each = _BYTES_PER_PROCESS + _BYTES_PER_WINDOW_FLOAT * window
+    return terms.agents * each + links * _BYTES_PER_LINK + learner_bytes(terms, 0)
+
+
+def learner_bytes(terms: Terms, counts: int) -> int:
+    """The memory of all agents' learners, if one trial's evidence has so many counts."""
+    trial = terms.agents * _BYTES_PER_TRIAL + counts * _BYTES_PER_COUNT
+    return terms.agents * _BYTES_PER_AGENT + terms.trials * trial

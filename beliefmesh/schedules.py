@@ -1,7 +1,9 @@
 """From what a user calls a graph to a schedule, and the names of the agents on it."""
 
+import contextlib
 import dataclasses
 import itertools
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -145,7 +147,13 @@ def _numbering(names: list[str], place: str) -> Callable[[Iterable[Any]], Ints]:
     if not any(name.isdigit() for name in names):  # otherwise a place could pass for a name
         numbers |= {str(index): index for index in range(len(names))}
 
+    as_given: dict[Any, int] = dict(numbers)
+    as_given |= {int(name): n for name, n in numbers.items() if re.fullmatch("0|[1-9][0-9]*", name)}
+
     def number(nodes: Iterable[Any]) -> Ints:
+        nodes = list(nodes)
+        with contextlib.suppress(KeyError, TypeError):  # making text of each node is the slow part
+            return np.fromiter(map(as_given.__getitem__, nodes), int)
         try:
             return np.fromiter(map(numbers.__getitem__, map(str, nodes)), int)
         except KeyError as unknown:

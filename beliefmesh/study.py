@@ -16,7 +16,7 @@ import zmq
 
 from agent.data import AgentData
 from beliefmesh import __version__, world
-from beliefmesh.capacity import require_memory
+from beliefmesh.capacity import learner_bytes, require_memory
 from beliefmesh.experiment import AgentSpec, Experiment, GraphSpec, TableSpec, is_given
 from beliefmesh.listed_agents import is_table_backed, load_listed
 from beliefmesh.schedules import load_schedule
@@ -149,9 +149,7 @@ class Study:
         return [loaded.get(spec.name) or load_listed(experiment, spec) for spec in specs]
 
     def _require_room(self, cells: int) -> None:
-        terms = self.plan.terms
-        # Measured: a few copies of the evidence, and a random stream for each agent and trial.
-        needed = terms.trials * (64 * cells + 2000 * terms.agents)
+        needed = learner_bytes(self.plan.terms, cells)
         require_memory(needed, "The evidence of this many agents, trials, hypotheses and symbols")
 
 

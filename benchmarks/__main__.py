@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Callable
 
-from benchmarks import faults, live, one_process, processes, research, tables
+from benchmarks import faults, graphs, live, one_process, processes, research, sizes, tables
 from benchmarks.harness import Unavailable
 
 # Each takes the number of repeats, prints its rows, and says whether it met its targets.
@@ -26,6 +26,11 @@ _ALL: list[Callable[[int], bool]] = [
     one_process.many_trials,
     one_process.many_agents,
     one_process.usage,
+    sizes.coordinator,
+    sizes.room,
+    sizes.refusal,
+    graphs.graphs_run,
+    graphs.graphs_simulated,
     live.follow,
     research.report,
     research.results,

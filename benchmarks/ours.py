@@ -1,5 +1,6 @@
 """beliefmesh as a contender, through its command line. Every run's answer is checked."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -10,9 +11,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 import beliefmesh
 from beliefmesh.options import flag
-from benchmarks.harness import ENVIRONMENT, ROOT, Figures, pss_mib, require_close
+from benchmarks.harness import ENVIRONMENT, ROOT, Figures, family, pss_mib, require_close
 
 COMMAND = [sys.executable, "-P", "-m", "beliefmesh"]
 
@@ -66,6 +69,16 @@ def weigh(process: subprocess.Popen[bytes]) -> Figures:
     """A gauge of total memory."""
     time.sleep(1.5)  # links open on first use
     return {"pss": pss_mib([process.pid])}
+
+
+def weigh_until_done(process: subprocess.Popen[bytes]) -> Figures:
+    """A gauge of peak memory."""
+    peak = 0.0
+    with contextlib.suppress(psutil.Error):  # the run is over
+        while len(family([process.pid])) > 1:
+            peak = max(peak, pss_mib([process.pid]))
+            time.sleep(0.5)
+    return {"pss": peak}
 
 
 def expected(**options: Any) -> beliefmesh.Result:

@@ -86,8 +86,8 @@ def trials(repeats: int) -> bool:
 
 
 def growth(repeats: int) -> bool:
-    """Every round has one message an agent, and both sizes send equally many."""
-    sizes = (32, 12_000), (256, 1500)
+    """Every round has one message an agent."""
+    sizes = (32, 10_000), (256, 3000)
     contenders = [
         contender
         for agents, rounds in sizes

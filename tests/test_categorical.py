@@ -31,6 +31,16 @@ def test_score_and_limit_agree_with_scipy(seed):
     assert_close(model.limit(1.0 * evidence, truth), limit, 1e-10)
 
 
+@pytest.mark.parametrize("observations", [5, 5000])
+@pytest.mark.parametrize("weight", [1, 0.37])
+def test_sparse_and_fractional_evidence_in_a_large_alphabet(observations, weight):
+    rng, flat = np.random.default_rng(0), np.ones(400)
+    evidence = weight * rng.multinomial(30, flat / 400, size=3)
+    seen = rng.multinomial(observations, flat / 400)
+    chances = stats.dirichlet_multinomial.logpmf(seen, [*(evidence + 1), flat], observations)
+    assert_close(Categorical(400).score(evidence, 1.0 * seen), chances[:3] - chances[3], 1e-10)
+
+
 @pytest.mark.parametrize("scale", [1, 90, 10**4, 10**9, 10**14])
 def test_score_keeps_its_digits(scale):
     evidence, seen = [7, 0, 21], [2 * scale, scale + 1, 5 * scale]

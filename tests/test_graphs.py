@@ -10,6 +10,7 @@ import beliefmesh
 from beliefmesh.experiment import load_experiment
 from beliefmesh.options import GRAPH_KINDS
 from beliefmesh.schedules import load_schedule
+from coordinator.edges import Edges
 from tests.support import assert_close
 
 
@@ -70,6 +71,27 @@ def test_the_shapes_are_as_named():
     mobile = rounds_of("mobile", 20)
     assert mobile[0] != mobile[-1]
     assert any((b, a) not in mobile[0] for a, b in mobile[0])
+
+
+def test_both_searches_for_mobile_agents_find_the_same_edges(monkeypatch):
+    by_comparing = rounds_of("mobile", 60, first=7)
+    monkeypatch.setattr("coordinator.graphs._FEW_AGENTS", 0)
+    assert rounds_of("mobile", 60, first=7) == by_comparing
+
+
+@pytest.mark.parametrize("scale", [1, 2**58])
+def test_edges_are_tidied_however_late_they_come(scale):
+    rows = np.random.default_rng(0).integers(0, 9, (400, 3)) * [scale, 1, 1]
+    edges = Edges.tidy(*rows.T)
+    found = np.column_stack([edges.offset, edges.source, edges.target])
+    assert np.array_equal(found, np.unique(rows[rows[:, 1] != rows[:, 2]], axis=0))
+
+
+@pytest.mark.parametrize("agents", [200, 700])
+def test_edge_lists_mix_as_matrices_do(agents, monkeypatch):
+    by_lists = beliefmesh.simulate(agents=agents, rounds=20, trials=2)
+    monkeypatch.setattr("beliefmesh.simulator._DENSE_GAIN", agents)
+    assert_close(beliefmesh.simulate(agents=agents, rounds=20).running, by_lists.running, 1e-11)
 
 
 @pytest.mark.parametrize("period", [2, 4, 7])
