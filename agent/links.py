@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 from dataclasses import dataclass
 
 import zmq
@@ -12,6 +13,7 @@ from protocol.errors import InputError, WireError
 from protocol.sockets import MORE_NOW, NOW, Context, Socket, bind, connect, open_socket
 
 TICK_MS = 100
+_NUMERIC = re.compile(r"tcp://([0-9]{1,3}\.){3}[0-9]{1,3}:[0-9]{1,5}")  # needs no look-up
 _HANDSHAKE_BYTES = 1024
 _HANDSHAKE_SECONDS = 3.0
 _HANDSHAKE_EVENTS = (
@@ -154,7 +156,7 @@ class Links:
     def _open_route(self, target: int) -> bytes:
         assert self._outbound is not None
         address = self._addresses[target]
-        if self._contact.listen.startswith("tcp://"):
+        if self._contact.listen.startswith("tcp://") and not _NUMERIC.fullmatch(address):
             address = addresses.resolved(address)
         if self._contact.key:
             keys.expect_server(self._outbound, self._contact.key.pair, self._keys[target])

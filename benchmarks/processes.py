@@ -17,14 +17,18 @@ def zeromq(repeats: int) -> bool:
 
 
 def disropt(repeats: int) -> bool:
+    contenders = partial(mpi.run, "disropt", 20, 500), _DEFAULT, partial(_DEFAULT, "--pin")
+    turns = interleave([*contenders], repeats)
     row = Row("rounds/s, against DISROPT", "rate", at_least=15)
-    return compare(_DEFAULT, partial(mpi.run, "disropt", 20, 500), [row], repeats)
+    met = tabulate([(own, theirs) for theirs, own, _ in turns], [row])
+    row = Row("rounds/s with `--pin`, against DISROPT", "rate")
+    return tabulate([(pinned, theirs) for theirs, _, pinned in turns], [row]) and met
 
 
 def mpi_tcp(repeats: int) -> bool:
     return compare(
         partial(ours.run, "--pin", transport="plain-tcp", agents=100, rounds=2000),
-        partial(mpi.run, "mpi4py", 100, 2000, transport="tcp", pin=True),
+        partial(mpi.run, "mpi4py", 100, 2000, transport="tcp"),
         [Row("rounds/s, 100 agents, pinned, plain TCP, against mpi4py", "rate", at_least=2)],
         repeats,
     )

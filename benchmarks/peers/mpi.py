@@ -33,7 +33,6 @@ def run(
     batch: int = 1,
     *,
     transport: Literal["vader", "tcp"] = "vader",
-    pin: bool = False,
     memory: bool = False,
 ) -> Figures:
     """Time the job that `beliefmesh run` does. "vader" is shared memory."""
@@ -42,7 +41,7 @@ def run(
         world = default_world(agents)
         np.save(Path(folder, "evidence.npy"), world.evidence)
         np.save(Path(folder, "truths.npy"), world.truths)
-        job = {"library": library, "folder": folder, "rounds": rounds, "batch": batch, "pin": pin}
+        job = {"library": library, "folder": folder, "rounds": rounds, "batch": batch}
         line = [*_LOOPBACK_ONLY, *_MPIRUN, "--mca", "btl", f"self,{transport}", "-n", str(agents)]
         line += [
             sys.executable,

@@ -23,11 +23,10 @@ _OBSERVATIONS, _GRAPH = (2, 0, ME), (3, 0, 0)  # the keys of beliefmesh's random
 _SETTLING_WINDOW = 32
 
 
-def main(library: str, folder: str, rounds: int, batch: int, pin: bool) -> None:
+def main(library: str, folder: str, rounds: int, batch: int) -> None:
     """Run, and have the first rank print everyone's beliefs."""
-    if pin:
-        cores = sorted(os.sched_getaffinity(0))
-        os.sched_setaffinity(0, [cores[ME * len(cores) // AGENTS]])
+    cores = sorted(os.sched_getaffinity(0))  # on an idle machine, pinned ranks are faster
+    os.sched_setaffinity(0, [cores[ME * len(cores) // AGENTS]])
     evidence, truth = (np.load(f"{folder}/{name}.npy")[ME] for name in ("evidence", "truths"))
     network = (ByHand if library == "mpi4py" else Disropt)(len(evidence))
     graph = _stream(_GRAPH)
