@@ -2,6 +2,7 @@
 
 import argparse
 import atexit
+import errno
 import gc
 import os
 import sys
@@ -31,6 +32,7 @@ class _Parser(argparse.ArgumentParser):
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and give its exit status."""
     atexit.register(gc.freeze)  # or Python's exit spends long collecting matplotlib and pandas
+    _open_closed_streams()
     parser = _Parser(
         prog="beliefmesh",
         description="A network of agents works out which state the world is in.",
@@ -51,7 +53,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return Exit.INTERRUPTED
-    except BrokenPipeError:  # whoever read our output, such as `head`, has had enough
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.ENOSPC):
+            raise
+        if error.errno == errno.ENOSPC:  # otherwise a reader, such as `head`, has had enough
+            print(f"error: Cannot write: {error.strerror}.", file=sys.stderr)
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return Exit.FAILED
     return status
+
+
+def _open_closed_streams() -> None:
+    """Or a socket would take a closed stream's number, and get what is meant for the stream."""
+    for name, mode in [("stdin", "r"), ("stdout", "w"), ("stderr", "w")]:
+        if getattr(sys, name) is None:
+            descriptor = os.open(os.devnull, os.O_RDWR)
+            os.set_inheritable(descriptor, True)
+            setattr(sys, name, os.fdopen(descriptor, mode))

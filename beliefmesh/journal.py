@@ -83,7 +83,7 @@ class Journal:
     def publish(self, conclusion: Conclusion, rows: list[int]) -> None:
         """Give a live verdict, if it is about anything new. The log gets only its changes."""
         about = conclusion.members.tolist(), rows
-        if any(rows) and about != self._published:
+        if about != self._published:
             self._published, verdict = about, verdict_of(self.plan, conclusion, rows)
             self.watcher.verdict(verdict)
             if verdict["answer"] != self._answer:
@@ -91,9 +91,14 @@ class Journal:
                 self.event("verdict", **{key: verdict[key] for key in _LOGGED})
 
     def finish(
-        self, conclusion: Conclusion, course: Course, trajectory: Trajectory, pids: list[int]
+        self,
+        conclusion: Conclusion,
+        course: Course,
+        trajectory: Trajectory,
+        pids: list[int],
+        final: bool = True,
     ) -> Result:
-        """Make the result, and write it durably."""
+        """Make the result, and write it durably. One that is not final is a stopped live run's."""
         now = time.perf_counter()
         first, last = self._first_round or now, self._last_observation or now
         seconds = {"startup": first - self._started, "rounds": last - first, "settling": now - last}
@@ -109,7 +114,8 @@ class Journal:
             events=self._events,
             folder=self.folder,
         )
-        self.event("finished", outcome=result.outcome, round=course.finished_round)
+        if final:
+            self.event("finished", outcome=result.outcome, round=course.finished_round)
         if self.folder:
             run_folder.save_result(self.folder, result)
         return result

@@ -31,7 +31,8 @@ class TerminalWatcher(Watcher):
         if self._bar:
             self._bar.stop()
         if kind is KeyboardInterrupt and self._folder and self._command != "simulate":
-            self._say(f"To finish: beliefmesh {self._command} --resume {quote(str(self._folder))}")
+            verb = "go on" if self._live else "finish"
+            self._say(f"To {verb}: beliefmesh {self._command} --resume {quote(str(self._folder))}")
 
     def begin(self, settings: dict[str, Any], agents: int, folder: Path | None) -> None:
         self._command, self._folder = settings["command"], folder
@@ -52,18 +53,18 @@ class TerminalWatcher(Watcher):
         )
         self._task = self._bar.add_task(f"Starting {agents:,} agents", total=None)
         self._bar.start()
+        self._bar.console.show_cursor()  # a kill would leave it hidden
 
     def event(self, event: dict[str, Any]) -> None:
         if "message" in event:
             self._say(event["message"])
-        elif event["event"] == "epoch" and (event["epoch"] > 1 or self._command == "coordinator"):
-            self._say(
-                "Epoch {epoch} from round {round:,}, with {agents} agents: {reason}.".format(
-                    **event
-                )
-            )
-        elif event["event"] == "epoch" and self._live:
-            self._say("{agents} agents are following the readings. Ctrl-C stops.".format(**event))
+        elif event["event"] == "epoch":
+            agents = f"{event['agents']:,} agent{'s' * (event['agents'] != 1)}"
+            if event["epoch"] > 1 or self._command == "coordinator":
+                text = "Epoch {epoch} from round {round:,}, with {0}: {reason}."
+                self._say(text.format(agents, **event))
+            elif self._live:
+                self._say(f"Following the readings with {agents}. Ctrl-C stops.")
         elif event["event"] == "joined" and self._command == "coordinator":
             self._say("{agent} joined from {address}.".format(**event))
 

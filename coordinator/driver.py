@@ -3,21 +3,21 @@
 import contextlib
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import Self
+from typing import Self, TypeAlias
 
 import zmq
 
+from coordinator.farewell import Farewell
 from coordinator.machine import CoordinatorMachine
 from protocol import keys, limits, wire
 from protocol import messages as m
 from protocol.errors import WireError
 from protocol.sockets import MORE_NOW, NOW, bind, open_socket
 
-_TICK_MS = 100
-_LIVE_TICK_MS = int(1000 * limits.FOLLOW_SECONDS)
 _MESSAGES_PER_TICK = 4096
 _LIVES_PER_AGENT = 8
 _MOST_COMPLAINTS = 100
+_Machine: TypeAlias = CoordinatorMachine | Farewell
 
 
 class Switchboard:
@@ -50,9 +50,9 @@ class Switchboard:
         """Make `serve` return as soon as this descriptor is readable."""
         self._poller.register(descriptor, zmq.POLLIN)
 
-    def serve(self, machine: CoordinatorMachine, now: Callable[[], float]) -> None:
+    def serve(self, machine: _Machine, now: Callable[[], float], wait: float = 0.1) -> None:
         """Wait a moment for messages, give the machine those that came, then let it tick."""
-        self._poller.poll(_LIVE_TICK_MS if machine.plan.live else _TICK_MS)
+        self._poller.poll(int(1000 * wait))
         for _ in range(_MESSAGES_PER_TICK):
             try:
                 route, frame, *surplus = self._socket.recv_multipart(NOW, copy=False)
@@ -96,11 +96,11 @@ class Switchboard:
         if len(routes) > _LIVES_PER_AGENT:
             routes.popitem(last=False)
 
-    def _turn_away(self, machine: CoordinatorMachine, route: bytes, who: str, reason: str) -> None:
+    def _turn_away(self, machine: _Machine, route: bytes, who: str, reason: str) -> None:
         self._send(route, m.Refused(reason))
         self._complain(machine, f"Refused {who}: {reason}")
 
-    def _complain(self, machine: CoordinatorMachine, message: str) -> None:
+    def _complain(self, machine: _Machine, message: str) -> None:
         """Log each complaint once, and not without end, so that no one can fill the disk."""
         if message not in self._complaints and len(self._complaints) < _MOST_COMPLAINTS:
             self._complaints.add(message)

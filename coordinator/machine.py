@@ -265,7 +265,7 @@ class CoordinatorMachine:
         memory.epoch += 1
         if self.plan.live:
             memory.next_round = 1
-            self.trajectory.states.clear()
+            self.trajectory.states = {}
         elif self.course:
             memory.next_round = self.course.next_round
         self._ports.remember(memory)

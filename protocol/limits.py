@@ -28,7 +28,8 @@ PATIENCE_IN_GRACES = 5  # how long agents wait for a lost coordinator to be resu
 STALL_CALLS = 8  # heartbeats for which every agent must be stuck before links are probed
 MAX_STALLS = 6  # without an observing window finished in between
 MAX_EPOCHS = 200  # likewise, whatever their cause
-MAX_RESTARTS = 5
+MAX_RESTARTS = 5  # of one agent, within RESTART_SECONDS
+RESTART_SECONDS = 3600.0
 FOLLOW_SECONDS = 0.02  # between looks at a followed source
 BUSY_SECONDS = 3600.0  # the longest that a living agent may compute without a word
 

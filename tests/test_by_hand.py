@@ -171,12 +171,27 @@ def test_a_killed_coordinator_is_resumed_with_the_same_agents(midway):
     assert [event["reason"] for event in events(sites.out, "epoch")] == ["start", "resumed"]
 
 
+def test_a_coordinator_killed_after_storing_the_result_tells_the_agents_when_resumed(sabotage):
+    sabotage("""
+import os
+from coordinator.machine import CoordinatorMachine
+CoordinatorMachine.stop = lambda *_: os._exit(9)
+""")
+    sites = Sites()
+    coordinator, agents = sites.coordinator(), sites.agents()
+    assert finish(coordinator).returncode == 9
+    resume = "--resume", "out", "--json", "--no-report"
+    sites.require_right(sites.start("coordinator", "coordinator", *resume), agents)
+    assert not (sites.out / "state.json").exists()
+
+
 def test_agents_of_an_earlier_run_are_refused_and_the_recipe_works_again(midway):
     sites = Sites()
     coordinator, earlier = sites.coordinator(), sites.agents()
     with midway():
         coordinator.send_signal(signal.SIGINT)
         assert "coordinator --resume out" in finish(coordinator).stderr
+    assert "as it began" in refusal(sites.start("coordinator", "run", "--resume", "out"))
     coordinator = sites.coordinator(sites.address, out="again")
     for agent in earlier:
         assert "left over from an earlier run" in refusal(agent)

@@ -75,6 +75,16 @@ def test_a_frozen_agent_is_waited_for_and_costs_no_epoch(midway):
     assert len(events("out", "epoch")) == 1
 
 
+def test_agents_that_gave_up_on_a_suspended_launcher_are_restarted(midway):
+    launcher = launch(5, "--grace", 1)
+    with midway():
+        agents = [psutil.Process(event["pid"]) for event in events("out", "joined")]
+        launcher.send_signal(signal.SIGSTOP)
+    wait_for(lambda: gone(agents))
+    launcher.send_signal(signal.SIGCONT)
+    assert_close(settled(summary_of(finish(launcher))), expected(5).settled)
+
+
 def test_a_busy_agent_is_not_taken_for_dead(sabotage):
     sabotage("""
 import time
@@ -146,6 +156,8 @@ def test_an_ended_launcher_is_resumed(how, status, midway):
     assert_close(settled(first), expected(5).settled)
     assert summary_of(resume()) == first  # a finished run is returned, not run again
     assert not Path("out/state.json").exists()
+    with pytest.raises(beliefmesh.InputError, match="has finished"):
+        beliefmesh.run(resume="out", alpha=0.5)
 
 
 def test_a_kill_while_state_is_being_written_leaves_the_state_before(sabotage, midway):

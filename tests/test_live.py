@@ -87,6 +87,8 @@ def test_standard_input_is_resumed_inside_a_line_and_ends_the_run():
     verdict_at(launcher, 10)
     launcher.send_signal(signal.SIGINT)
     assert launcher.wait() == 130
+    assert_close(beliefmesh.load("out").pooled, recorded(ROWS[:10]))
+    Path("out/report.html").unlink()
     resumed = start("run", "--resume", "out", "--json", stdin=subprocess.PIPE)
     send(resumed, ROWS[10][25:], HEADER, *ROWS[11:-1], ROWS[-1].rstrip())
     done = finish(resumed)
@@ -96,6 +98,24 @@ def test_standard_input_is_resumed_inside_a_line_and_ends_the_run():
     assert_close(beliefmesh.load("out").pooled, recorded(ROWS))
     assert Path("out/report.html").exists()
     assert list(Path("state/beliefmesh").iterdir()) == []
+
+
+def test_an_agent_left_out_of_a_stream_stays_out_when_the_run_is_resumed():
+    launcher = follow("--grace", 0.5, stdin=subprocess.PIPE)
+    send(launcher, HEADER, *ROWS[:10])
+    verdict_at(launcher, 10)
+    os.kill(next(e["pid"] for e in events("out", "joined") if e["agent"] == "flow"), signal.SIGSTOP)
+    for rows in (20, 30):
+        send(launcher, *ROWS[rows - 10 : rows])
+        while (verdict := json.loads(launcher.stdout.readline()))["rows"] < rows:
+            pass
+    assert verdict["missing"] == ["flow"]
+    launcher.kill()
+    launcher.wait()
+    resumed = start("run", "--resume", "out", "--json", stdin=subprocess.PIPE)
+    send(resumed, *ROWS[30:])
+    assert finish(resumed).returncode == 3
+    assert_close(beliefmesh.load("out").pooled, recorded(ROWS, ignore="flow"))
 
 
 def test_memory_follows_a_change_of_state_from_python():

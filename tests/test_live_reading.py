@@ -1,7 +1,9 @@
 """A followed source gives each row once, however it is cut, replaced or garbled."""
 
+import contextlib
 import os
 import random
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,7 @@ import pandas as pd
 import pytest
 
 import beliefmesh
+from beliefmesh import durable
 from beliefmesh.experiment import load_experiment
 from beliefmesh.live import origins
 from beliefmesh.live.follower import Follower
@@ -67,6 +70,8 @@ FORMS = {
     "comments": "# logger 2\n# " + CLEAN.replace("3,\n", "3,\n# paused\n\n"),
     "reordered": "t, B ,A\n10:00,20,1\n10:01,21.25,2.5\n10:02,,3\n10:03,23,4.75\n10:04,24.5,5\n",
     "repeated header": CLEAN.replace("3,\n", "3,\na,b\n"),
+    "changed header": "a,b\n1,20\n2.5,21.25\nb,c,a\n,0,3\n23,0,4.75\na,b\n5,24.5\n",
+    "carriage returns": CLEAN.replace("\n", "\r"),
 }
 
 
@@ -113,6 +118,19 @@ def test_rotation_loses_no_row_and_rewriting_repeats_none():
     assert tail.poll() == [[n, n + 19] for n in range(1, 7)]
 
 
+@pytest.mark.parametrize("stopped", [False, True])
+def test_rows_that_reach_the_old_file_late_come_before_the_new_ones(stopped):
+    append("a,b\n1,20\n")
+    tail = Tail()
+    tail.poll()
+    TODAY.rename("today.csv.1")
+    append("")
+    tail.restart() if stopped else tail.poll()
+    append("2,21\n", Path("today.csv.1"))
+    append("a,b\n3,22\n")
+    assert tail.poll() == [[1, 20], [2, 21], [3, 22]]
+
+
 def test_an_edit_above_the_last_row_read_is_not_guessed_at(monkeypatch):
     monkeypatch.setattr(origins, "_REWRITE_SECONDS", -1)
     append(CLEAN)
@@ -132,16 +150,60 @@ def test_a_garbled_line_or_cell_is_named_and_the_rest_count(capsys):
     cell, line = capsys.readouterr().err.splitlines()
     assert cell.startswith("Passed over a cell. today.csv, line 4: ")
     assert line.startswith("Passed over line 5. today.csv")
-    append("x,y\n" * 200)
-    with pytest.raises(beliefmesh.InputError, match="too many faults"):
+    append("25\n" + "ERR,26\n" * 5000)
+    np.testing.assert_array_equal(tail.poll()[4:], [[np.nan, 26]] * 5000)
+    torn, broken = capsys.readouterr().err.splitlines()
+    assert torn == "Passed over line 7. today.csv: it has fewer than 2 cells."
+    assert broken.startswith("Passed over 5,000 cells. The first is at today.csv, line 8")
+
+
+@pytest.mark.parametrize("start", ["a,b\nx,1,2,3,4\n", "0\n"])
+def test_a_garbled_start_is_passed_over(start):
+    append(start)
+    tail = Tail()
+    for line in CLEAN.splitlines(keepends=True)[1:]:
         tail.poll()
+        append(line)
+    np.testing.assert_array_equal(tail.poll(), ROWS)
+
+
+@contextlib.contextmanager
+def piped(text):
+    reading, writing = os.pipe()
+    with os.fdopen(reading), os.fdopen(writing, "wb", buffering=0) as pipe:
+        pipe.write(text)
+        yield Path(f"/dev/fd/{reading}")
+
+
+@pytest.mark.parametrize(("second", "row"), [(b"1\n", [2, 21]), (b"3,22\n", [3, 22])])
+def test_half_a_line_is_joined_to_its_end_but_never_to_a_new_line(second, row):
+    with piped(b"a,b\n1,20\n2,2") as first, piped(second) as then:
+        tail = Tail(first)
+        tail.poll()
+        tail.source = Followed(then, 0, None)
+        tail.restart()
+        assert tail.poll() == [[1, 20], row]
+
+
+def test_ctrl_c_waits_until_what_was_read_is_stored(monkeypatch):
+    def seal(*arguments, seal=durable.seal):
+        signal.raise_signal(signal.SIGINT)
+        seal(*arguments)
+
+    with piped(CLEAN.encode()) as pipe:
+        tail = Tail(pipe)
+        monkeypatch.setattr(durable, "seal", seal)
+        with pytest.raises(KeyboardInterrupt):
+            tail.poll()
+        tail.restart()
+        np.testing.assert_array_equal(tail.poll(), ROWS)
 
 
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("p,q\n1,2\n", "none of the columns a, b"),
-        ("1,2,3,4\n", "has 4 columns"),
+        ("p,q\n" + "1,2\n" * 4, "none of the columns a, b"),
+        ("1,2,3,4\n" * 4, "has 4 columns"),
         ("1" * origins.CHUNK, "has a line of over"),
     ],
     ids=["names", "width", "endless"],

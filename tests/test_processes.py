@@ -122,6 +122,16 @@ def test_agents_end_when_launcher_and_nursery_are_killed_together():
     subprocess.run(["rm", "-r", sockets], check=True)
 
 
+@pytest.mark.parametrize(
+    ("redirection", "status"), [(">&-", 0), ("2>&- <&-", 0), (">/dev/full", 1)]
+)
+def test_closed_or_full_output(redirection, status):
+    shell = ["sh", "-c", f'exec "$@" {redirection}', "sh"]
+    done = command("run", "--agents", 3, "--rounds", 50, "--chaos", 1, "--no-report", prefix=shell)
+    assert (done.returncode, "Traceback" in done.stderr) == (status, False)
+    assert len(list(Path("runs").glob("*/summary.json"))) == 1
+
+
 CALL = (
     "import beliefmesh\nprint('once')\nprint(beliefmesh.run(agents=8, rounds=200).settled.shape)\n"
 )

@@ -88,6 +88,13 @@ def execute_run(
             with contextlib.suppress(InputError, RunError):  # the first error is the one to report
                 report_failure(watcher.run_folder, error)
         raise
+    except KeyboardInterrupt:
+        folder = watcher.run_folder  # a live run leaves the summary of its last verdict
+        if folder and (folder / "summary.json").exists() and not arguments.no_report:
+            from beliefmesh.loading import load
+
+            _report(load(folder), folder, quiet=arguments.json)
+        raise
     if not arguments.json:
         from beliefmesh.terminal import show
 

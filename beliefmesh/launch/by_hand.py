@@ -7,7 +7,8 @@ from pathlib import Path
 from agent.driver import serve
 from agent.links import Contact
 from beliefmesh.experiment import GraphSpec, load_experiment, require_known
-from beliefmesh.launch.conductor import conducting, finished_result, prepare
+from beliefmesh.launch import state
+from beliefmesh.launch.conductor import FAREWELL_SECONDS, conducting, finished_result, prepare
 from beliefmesh.launch.following import own_follow
 from beliefmesh.launch.key_files import key_path, read_key
 from beliefmesh.options import OPTIONS, flag
@@ -15,8 +16,10 @@ from beliefmesh.request import Request
 from beliefmesh.result import Result
 from beliefmesh.study import Study, open_study
 from coordinator.driver import Switchboard
+from coordinator.farewell import Farewell
 from protocol import addresses
-from protocol.errors import InputError, RunError, listing
+from protocol.clock import Clock
+from protocol.errors import InputError, listing
 from protocol.keys import AgentKey, CoordinatorKey
 from protocol.messages import Stop
 from protocol.sockets import reserve_descriptors
@@ -28,10 +31,12 @@ _RANKS = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMI_ID", "JOB_COMPLETION_INDEX", 
 def coordinate(request: Request) -> Result:
     """Coordinate agents that others start."""
     if result := finished_result(request):
+        if result.folder and (result.folder / state.STATE).exists():
+            _see_off_again(request, result)
         return result
     if request.experiment is None and request.launch.resume is None:
         raise InputError("The coordinator needs EXPERIMENT.toml, or --resume.")
-    prepared = prepare(request)
+    prepared = prepare(request, "coordinator")
     plan, launch = prepared.study.plan, prepared.request.launch
     if not launch.listen or not launch.key:
         raise InputError("The coordinator needs --listen HOST:PORT and --key FILE.")
@@ -42,8 +47,7 @@ def coordinate(request: Request) -> Result:
                     f"Each agent generates its part of the world from its own experiment file, so "
                     f"{flag(name)} would not reach it. Put that setting in the file."
                 )
-    path = Path(launch.key)
-    key = read_key(path / "coordinator.key" if path.is_dir() else path, CoordinatorKey)
+    path, key = Path(launch.key), _key_at(launch.key)
     if keyless := [name for name in plan.names if name not in key.agents]:
         raise InputError(f"{path} has no key for {listing(keyless)}. Run `beliefmesh keys` again.")
     key = CoordinatorKey(key.pair, {name: key.agents[name] for name in plan.names})
@@ -56,13 +60,31 @@ def coordinate(request: Request) -> Result:
         prepared = dataclasses.replace(prepared, request=request)
         with conducting(prepared, "coordinator", board, list(key.agents.values())) as conductor:
             conductor.event("listening", address=address, message=f"Listening on {address}.")
-            try:
-                result = conductor.run(lambda: None)
-            except RunError:
-                conductor.see_agents_off()
-                raise
-            conductor.see_agents_off()
-            return result
+            return conductor.run(lambda: None, see_off=True)
+
+
+def _see_off_again(request: Request, result: Result) -> None:
+    """State beside a result means that the coordinator was killed while saying goodbye."""
+    assert result.folder
+    stored = state.load(result.folder)
+    launch = state.resumed_request(request, stored.recipe).launch
+    if launch.listen and launch.key:
+        verdicts = [*result.verdicts.values()]
+        error = "The check failed." if result.outcome == "failed" else ""
+        stops = {
+            name: Stop(error, belief, verdicts, result.answer, result.missing)
+            for name, belief in zip(result.agents, result.settled, strict=True)
+        }
+        with Switchboard(addresses.resolved(launch.listen), _key_at(launch.key)) as board:
+            farewell, now = Farewell(stored.memory.run, stops, board.send), Clock().now
+            while now() < FAREWELL_SECONDS:
+                board.serve(farewell, now)
+    (result.folder / state.STATE).unlink()
+
+
+def _key_at(given: str) -> CoordinatorKey:
+    path = Path(given)
+    return read_key(path / "coordinator.key" if path.is_dir() else path, CoordinatorKey)
 
 
 def site_study(experiment: Path, follow: bool | None = None) -> Study:

@@ -1,9 +1,11 @@
 """Runs the coordinator in this process, and keeps its run folder: for every kind of real run."""
 
 import contextlib
+import copy
 import secrets
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +21,13 @@ from coordinator.driver import Switchboard
 from coordinator.machine import CoordinatorMachine
 from coordinator.ports import Memory
 from coordinator.trajectory import Trajectory
+from protocol import limits
 from protocol import messages as m
 from protocol.clock import Clock
 from protocol.errors import InputError, RunError
 from protocol.sockets import reserve_descriptors
 
-_FAREWELL_SECONDS = 3.0
+FAREWELL_SECONDS = 3.0
 
 
 @dataclass(frozen=True)
@@ -41,21 +44,30 @@ class Prepared:
 def finished_result(request: Request) -> Result | None:
     """The result of the run to resume, if it has one already."""
     folder = request.launch.resume
-    if folder is None or not (folder / run_folder.SUMMARY).exists():
+    if folder is None:
+        return None
+    if isinstance(request.out, Path):
+        raise InputError("A resumed run goes on in its own folder. Leave out --out.")
+    # A live run that was stopped has a summary too: that of its last verdict.
+    if not (folder / run_folder.SUMMARY).exists() or not any(
+        event["event"] == "finished" for event in loading.read_events(folder)
+    ):
         return None
     try:
-        return loading.load(folder)
+        result = loading.load(folder)
     except RunError:  # it ended without an answer, and may be tried again
         return None
+    state.require_same_options(folder, result.settings, request.options)
+    return result
 
 
-def prepare(request: Request) -> Prepared:
+def prepare(request: Request, command: str) -> Prepared:
     """Read the public side of a request, or of the stored one that it resumes."""
     folder, stored, directory = request.launch.resume, None, Path.cwd()
     if folder is not None:
-        if isinstance(request.out, Path):
-            raise InputError("A resumed run goes on in its own folder. Leave out --out.")
         stored = state.load(folder)
+        if (began := loading.read_settings(folder)["command"]) != command:
+            raise InputError(f"Resume {folder} as it began: `beliefmesh {began} --resume`.")
         request = state.resumed_request(request, stored.recipe)
         if Path(stored.recipe.directory).is_dir():
             directory = Path(stored.recipe.directory)
@@ -82,6 +94,7 @@ class Conductor:
             prepared.stored.restore(self._trajectory)
         self.machine = CoordinatorMachine(plan, self, memory, self._trajectory, keys)
         self.now = Clock().now
+        self._last_verdict: Callable[..., Result] | None = None
 
     def send(self, to: m.FromAgent, message: m.CoordinatorMessage) -> None:
         self.board.send(to, message)
@@ -90,43 +103,59 @@ class Conductor:
         self.journal.event(event, **details)
 
     def publish(self, conclusion: Conclusion, rows: list[int]) -> None:
-        self.journal.publish(conclusion, rows)
+        if any(rows):
+            self._last_verdict = self._ending(conclusion)
+            self.journal.publish(conclusion, rows)
 
     def remember(self, memory: Memory) -> None:
         if self.journal.folder:
             state.save(self.journal.folder, self._recipe, memory, self._trajectory)
 
-    def run(self, attend: Callable[[], None]) -> Result:
-        """Serve until there is a result. `attend` is called between turns."""
-        machine, journal = self.machine, self.journal
+    def run(self, attend: Callable[[], None], see_off: bool) -> Result:
+        """Serve until there is a result. `attend` is called between turns.
+
+        `see_off` serves a little longer, so that no agent on another machine misses the end.
+        """
+        machine = self.machine
         try:
-            while machine.conclusion is None:
-                attend()
-                self.board.serve(machine, self.now)
-                if machine.course:
-                    journal.progress(machine.course)
-                if not machine.epoch:
-                    journal.watcher.awaiting(machine.roster.awaited)
-            assert machine.course is not None
-            pids = [join.pid for join in machine.joins.values()]
-            result = journal.finish(machine.conclusion, machine.course, self._trajectory, pids)
+            result = self._ending(self._serve(attend))()
         except KeyboardInterrupt:
             with contextlib.suppress(RunError):
                 machine.checkpoint()
+                if self._last_verdict:
+                    self._last_verdict(final=False)
             raise
         except RunError as error:
-            machine.stop(repr(str(error))[1:-1][:10_000])
+            self._stop(repr(str(error))[1:-1][:10_000], see_off)
             raise
-        if journal.folder:
-            (journal.folder / state.STATE).unlink()
-        machine.stop()
+        self._stop("", see_off)
+        if self.journal.folder:
+            (self.journal.folder / state.STATE).unlink()
         return result
 
-    def see_agents_off(self) -> None:
-        """Serve a little longer, so that no agent misses the end."""
-        deadline = self.now() + _FAREWELL_SECONDS
+    def _serve(self, attend: Callable[[], None]) -> Conclusion:
+        machine, journal = self.machine, self.journal
+        wait = limits.FOLLOW_SECONDS if machine.plan.live else 0.1
+        while machine.conclusion is None:
+            attend()
+            self.board.serve(machine, self.now, wait)
+            if machine.course:
+                journal.progress(machine.course)
+            if not machine.epoch:
+                journal.watcher.awaiting(machine.roster.awaited)
+        return machine.conclusion
+
+    def _ending(self, conclusion: Conclusion) -> Callable[..., Result]:
+        """A call that stores this conclusion as the result, whatever epochs follow."""
+        course, pids = self.machine.course, [join.pid for join in self.machine.joins.values()]
+        assert course is not None
+        return partial(self.journal.finish, conclusion, course, copy.copy(self._trajectory), pids)
+
+    def _stop(self, error: str, see_off: bool) -> None:
+        self.machine.stop(error)
+        deadline = self.now() + FAREWELL_SECONDS
         with contextlib.suppress(RunError):  # the result is stored, whatever becomes of the log
-            while not self.machine.stopped and self.now() < deadline:
+            while see_off and not self.machine.stopped and self.now() < deadline:
                 self.board.serve(self.machine, self.now)
 
 
@@ -146,7 +175,7 @@ def conducting(
             settings["repeat"] = stored.get("repeat")
             state.require_same_settings(folder, stored, settings)
             earlier = loading.read_events(folder)
-            (folder / run_folder.SUMMARY).unlink(missing_ok=True)  # that of a failure
+            (folder / run_folder.SUMMARY).unlink(missing_ok=True)  # of a failure or a stop
         journal = stack.enter_context(Journal(prepared.study.plan, settings, request, earlier))
         if folder is not None:
             journal.event("resumed", message=f"Resuming the run in {folder}.")

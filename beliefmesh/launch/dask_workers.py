@@ -91,6 +91,8 @@ class DaskWorkers:
         while self._endings:
             yield self._endings.popleft()
         for worker, task in self._tasks.items():
+            if task.status == "error" and isinstance(task.exception(), distributed.KilledWorker):
+                raise RunError("Dask's workers have died too often. Mend them, then resume.")
             if task.status == "error":
                 raise RunError(f"The Dask worker {worker} cannot run agents: {task.exception()!r}")
 
@@ -100,7 +102,12 @@ class DaskWorkers:
             self._client.wait_for_workers(1, timeout=self._plan.join_wait)
         except TimeoutError:
             raise RunError(f"No Dask worker came within {self._plan.join_wait:g} s.") from None
-        workers = dict(sorted(self._client.run(_worker_name).items(), key=lambda item: item[1]))
+        try:
+            workers = dict(sorted(self._client.run(_worker_name).items(), key=lambda item: item[1]))
+        except Exception as error:  # Dask passes on a failed import as a plain Exception
+            raise InputError(
+                f"Dask's workers cannot run beliefmesh ({error!s:.200}). Install it on each."
+            ) from None
         known = {addresses.split(address, 0)[0]: address for address in workers}
         known |= {name: address for address, name in workers.items()}
         known |= {address: address for address in workers}

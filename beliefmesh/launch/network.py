@@ -28,7 +28,7 @@ def run_network(request: Request, nursery: Nursery) -> Result:
     """Run or resume an experiment."""
     if result := finished_result(request):
         return result
-    prepared = prepare(request)
+    prepared = prepare(request, "run")
     launch = prepared.request.launch
     if launch.scheduler is None:
         if request.launch.listen:
@@ -78,7 +78,7 @@ def _run_here(prepared: Prepared, nursery: Nursery) -> Result:
             if relay:
                 relay.attend(conductor.machine, supervisor)
 
-        return conductor.run(attend)
+        return conductor.run(attend, see_off=False)
 
 
 def _run_on_dask(prepared: Prepared) -> Result:
@@ -94,9 +94,7 @@ def _run_on_dask(prepared: Prepared) -> Result:
         conducting(prepared, "run", board, list(key.agents.values())) as conductor,
     ):
         workers.start(board.endpoint, agent_keys)
-        result = conductor.run(lambda: _take_endings(conductor, workers.endings()))
-        conductor.see_agents_off()
-        return result
+        return conductor.run(lambda: _take_endings(conductor, workers.endings()), see_off=True)
 
 
 def _take_endings(conductor: Conductor, endings: Iterable[Ending]) -> None:

@@ -40,7 +40,8 @@ def _serve(channel: socket.socket, folder: str) -> None:
     woken, waker = socket.socketpair()
     waker.setblocking(False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
-    signal.set_wakeup_fd(waker.fileno())
+    wakeup = waker.detach()  # so that it stays open until the very end
+    signal.set_wakeup_fd(wakeup)
     waiting = select.poll()
     waiting.register(channel, select.POLLIN)
     waiting.register(woken, select.POLLIN)
@@ -70,8 +71,9 @@ def _serve(channel: socket.socket, folder: str) -> None:
             if pid == 0:
                 signal.set_wakeup_fd(-1)
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-                for inherited in (channel, woken, waker):
+                for inherited in (channel, woken):
                     inherited.close()
+                os.close(wakeup)
                 _run_job(pipes[0], Path(folder, f"{ticket}.txt"))
             os.close(pipes[0])
             tickets[pid] = ticket

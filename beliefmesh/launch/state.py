@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import fcntl
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import numpy as np
 from msgspec import Struct
 
 from beliefmesh import durable, run_folder
+from beliefmesh.options import OPTIONS, flag
 from beliefmesh.request import Request
 from coordinator.edges import Edges
 from coordinator.ports import Memory
@@ -77,7 +78,7 @@ def recipe_of(request: Request, directory: Path) -> Recipe:
 def resumed_request(request: Request, recipe: Recipe) -> Request:
     """The stored request, with whatever was given anew laid over it."""
     options = {key: value for key, value in request.options.items() if value is not None}
-    if not recipe.complete and request.experiment is None and not options:
+    if not recipe.complete and request.experiment is None and options.keys() <= _FREE:
         raise InputError(
             f"The run in {request.launch.resume} was given Python objects, which are not stored. "
             "Call beliefmesh.run with the same arguments again, and resume= in place of out=."
@@ -107,6 +108,18 @@ def require_same_settings(folder: Path, stored: dict[str, Any], now: dict[str, A
             f"Cannot resume {folder}: {listing(changed)} changed since it began. "
             "Restore that, or start a new run."
         )
+
+
+def require_same_options(folder: Path, stored: dict[str, Any], options: Mapping[str, Any]) -> None:
+    """Refuse to pass off a finished run's result as that of other settings."""
+    sections = {"": stored, "graph": stored["graph"], "world": stored["world"] or {}}
+    for name, value in options.items():
+        before = sections.get(OPTIONS[name].section, {}).get(name) if name in OPTIONS else None
+        simple = isinstance(value, int | float) or name == "rule"
+        if simple and name not in _FREE and before is not None and before != value:
+            raise InputError(
+                f"The run in {folder} has finished. For {flag(name)}, start a new one."
+            )
 
 
 def save(folder: Path, recipe: Recipe, memory: Memory, trajectory: Trajectory) -> None:

@@ -1,7 +1,8 @@
 """Keeps a machine's agents running: starts them, and restarts those that die."""
 
 import dataclasses
-from collections import Counter
+import time
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -25,13 +26,14 @@ class Supervisor:
     def __init__(self, nursery: Nursery, jobs: dict[int, AgentJob]) -> None:
         self.running = dict(jobs)
         self._nursery = nursery
-        self._deaths: Counter[int] = Counter()
+        self._deaths: dict[int, list[float]] = defaultdict(list)
+        self._condemned: set[int] = set()
         for index, job in jobs.items():
             nursery.start(index, job)
 
     def kill(self, index: int) -> None:
         """Kill an agent on purpose, which does not count against its restarts."""
-        self._deaths[index] -= 1
+        self._condemned.add(index)
         self._nursery.kill(index)
 
     def dismiss(self, index: int) -> None:
@@ -44,13 +46,24 @@ class Supervisor:
         for index, status in self._nursery.exits():
             if (job := self.running.pop(index, None)) is None:
                 continue
-            if status in (BAD_INPUT, GAVE_UP):  # another try would end the same way
-                yield Ending(index, self._nursery.complaint(index), bad_input=status == BAD_INPUT)
+            if status == BAD_INPUT:  # another try would end the same way
+                yield Ending(index, self._nursery.complaint(index), bad_input=True)
             elif status:
-                self._deaths[index] += 1
-                restart = self._deaths[index] <= limits.MAX_RESTARTS
+                restart = self._may_restart(index)
                 if restart:
                     self.running[index] = dataclasses.replace(job, restarts=job.restarts + 1)
                     self._nursery.start(index, self.running[index])
+                how = f"{job.name} {describe_exit(status)}."
+                if status == GAVE_UP:
+                    how = f"{job.name} gave up. {self._nursery.complaint(index)}"
                 then = "Restarting it." if restart else "It has been restarted too often."
-                yield Ending(index, f"{job.name} {describe_exit(status)}. {then}", restart)
+                yield Ending(index, f"{how} {then}", restart)
+
+    def _may_restart(self, index: int) -> bool:
+        if index in self._condemned:
+            self._condemned.remove(index)
+            return True
+        now = time.monotonic()
+        recent = [then for then in self._deaths[index] if now - then < limits.RESTART_SECONDS]
+        self._deaths[index] = [*recent, now]
+        return len(recent) < limits.MAX_RESTARTS

@@ -41,6 +41,12 @@ class Relay:
             Reader(source, [agents[i] for i in group], self.states[group[0]]): group
             for source, group in sharing.items()
         }
+        self._behind = [
+            index
+            for reader, group in self._readers.items()
+            for index in group
+            if not reader.reaches(self._marks[index])
+        ]
         self.inboxes = {
             index: Inbox(inboxes / f"{index}.inbox", reader.replayable)
             for reader, group in self._readers.items()
@@ -53,6 +59,10 @@ class Relay:
 
     def attend(self, machine: CoordinatorMachine, supervisor: Supervisor) -> None:
         """Once the last verdict is out, pass on what has arrived since."""
+        while self._behind:
+            seat = machine.roster.seats[index := self._behind.pop()]
+            supervisor.dismiss(index)
+            machine.roster.leave_out(seat, "it has missed part of its stream")
         if not machine.idle:
             return
         for index, inbox in self.inboxes.items():

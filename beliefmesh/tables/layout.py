@@ -66,7 +66,7 @@ def find_layout(
         raise InputError(f"{origin} is empty. Export it again.")
     sample = _sample(body)
     separator = separator or _separator(list(sample.values()))
-    rows = {place: _split(line, separator) for place, line in sample.items()}
+    rows = {place: split_line(line, separator) for place, line in sample.items()}
     width = _usual_width(list(rows.values()))
     typed = _typed_columns(list(rows.values()), width)
 
@@ -110,7 +110,13 @@ def _sample(body: dict[int, str]) -> dict[int, str]:
     return dict(list(body.items())[: max(40, 8 * _MOST_SAMPLED_CELLS // length)])
 
 
-def _split(line: str, separator: str) -> list[str]:
+def is_filler(line: str) -> bool:
+    """Whether a line is empty or a comment."""
+    return not line.strip() or bool(_COMMENT.match(line))
+
+
+def split_line(line: str, separator: str) -> list[str]:
+    """A line's cells."""
     line = line.replace("\t", " ").strip() if separator == SPACES else line.rstrip("\r\n")
     try:
         row = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
@@ -126,7 +132,7 @@ def _usual_width(rows: list[list[str]]) -> int:
 
 def _separator(lines: list[str]) -> str:
     """The first separator that cuts most lines alike; spaces only where they do it best."""
-    splits = {mark: [_split(line, mark) for line in lines] for mark in _SEPARATORS}
+    splits = {mark: [split_line(line, mark) for line in lines] for mark in _SEPARATORS}
     cut = {mark: sum(len(row) > 1 for row in rows) for mark, rows in splits.items()}
     for mark, rows in splits.items():
         # Commas inside the numbers of a space-separated table leave its header in one piece.
@@ -201,7 +207,7 @@ def _is_units(row: list[str], typed: dict[int, str]) -> bool:
 
 def _commented_header(line: str, separator: str, width: int) -> list[str] | None:
     text = line.lstrip().lstrip("#%")
-    for names in (_split(text, separator), _split(text, SPACES)):
+    for names in (split_line(text, separator), split_line(text, SPACES)):
         prose = any(name.endswith(":") for name in names) or line.startswith(("```", "sep="))
         if width in (len(names), len(names) + (separator != SPACES)) and not prose:
             return names if len(names) == width or separator in text else None

@@ -105,6 +105,11 @@ class Table:
             return np.where(np.abs(values) > _LARGEST, np.nan, values)
         return values
 
+    def garbled(self, name: str) -> Bools:
+        """The rows for which `numbers` refuses a column."""
+        codes, texts = self.texts(name)
+        return np.array([self._number(text) is None for text in texts])[codes]
+
     def _spelled(self, name: str, remedy: str) -> Floats:
         """Numbers however they are written, at the cost of a call for each distinct text."""
         codes, texts = self.texts(name)

@@ -1,30 +1,15 @@
 """From a table's cells to an agent's readings: floats, with NaN where there is none."""
 
-import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from agent.panel import Coding
 from beliefmesh.tables import cells
-from beliefmesh.tables.layout import Hints, Layout, positional_names
-from beliefmesh.tables.reader import UNNAMED, Table, parse_rows
+from beliefmesh.tables.layout import positional_names
+from beliefmesh.tables.reader import UNNAMED, Table
 from protocol.arrays import Floats
 from protocol.errors import InputError, listing
-
-
-def readings_of_lines(
-    coding: Coding, layout: Layout, lines: Iterable[str], origin: str, first: int
-) -> Floats:
-    """The readings, (rows, columns), in complete lines of data from line `first` of a file.
-
-    `layout` is what `find_layout` makes of the file's first lines, with `Hints(coding.header)`.
-    """
-    table = parse_rows(io.StringIO("".join(lines)), layout, origin, Hints(), first)
-    table = conform(table, coding.header, coding.unobserved)
-    columns = [column_readings(table, name, symbols) for name, symbols in coding.columns.items()]
-    return np.column_stack(columns)
 
 
 def column_readings(table: Table, name: str, symbols: list[str] | None) -> Floats:
