@@ -7,7 +7,7 @@ import pytest
 import beliefmesh
 from beliefmesh.cli import main
 from beliefmesh.options import OPTIONS, Options
-from tests.support import command
+from tests.support import ROOT, command
 
 GOOD = """hypotheses = ["fair", "loaded"]
 rounds = 5
@@ -115,3 +115,12 @@ def test_python_has_the_same_options_and_errors():
     assert set(Options.__annotations__) == set(OPTIONS)
     with pytest.raises(beliefmesh.InputError, match="Did you mean 'agents'"):
         beliefmesh.simulate(agent=3)
+
+
+def test_rows_above_a_second_wider_header_are_not_silently_dropped():
+    header, *rows = (ROOT / "examples/sensors/today.csv").read_text().splitlines()
+    lines = [header, *rows[:4], f"{header},extra", *(f"{row},1" for row in rows)]
+    Path("today.csv").write_text("\n".join(lines))
+    evidence = ROOT / "examples/sensors/labelled.csv"
+    with pytest.raises(beliefmesh.InputError, match=r"today\.csv"):
+        beliefmesh.simulate(evidence=evidence, label="state", observations="today.csv")

@@ -43,12 +43,11 @@ class Rows:
     def layout_of(self, lines: list[str], decimal: str | None) -> Layout:
         """The layout that a source's first lines show, if it has the agents' columns."""
         hints = Hints(self._names, decimal=decimal)
-        layout = find_layout(lines[:HEAD_LINES], self._origin, hints)
-        for number, line in enumerate(lines[: layout.skip - 1] if layout.named else []):
-            if self._header(line, layout):  # the best header is a later one, with more columns
-                layout = find_layout(lines[number : layout.skip - 1], self._origin, hints)
-                layout = dataclasses.replace(layout, skip=number + layout.skip)
-                break
+        head = lines[:HEAD_LINES]
+        headers = [
+            at for at, line in enumerate(head) if self._are_names(re.split(r"[,;|\t]", line))
+        ]
+        layout = find_layout(head[: headers[1]] if len(headers) > 1 else head, self._origin, hints)
         first = [line for line in lines[layout.skip :] if not is_filler(line)][:1]
         self._require_columns(layout, [] if layout.named else first)
         return layout
@@ -88,10 +87,13 @@ class Rows:
         if not layout.named or self._names.isdisjoint(e.strip(' "\n').casefold() for e in ends):
             return None
         names = split_line(line, layout.separator)
-        known = [name for name in names if cells.fold(name) in self._names]
-        if 2 * len(known) <= len(names) or any(map(cells.is_number, known)):
+        if not self._are_names(names):
             return None
         return layout.names if names == layout.names[-len(names) :] else names
+
+    def _are_names(self, texts: list[str]) -> bool:
+        known = [text for text in texts if cells.fold(text.strip('"\n')) in self._names]
+        return 2 * len(known) > len(texts) and not any(map(cells.is_number, known))
 
     def _require_columns(self, layout: Layout, lines: list[str]) -> None:
         table = self._table(layout, lines, layout.skip + 1)

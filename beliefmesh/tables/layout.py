@@ -190,6 +190,8 @@ def _header_line(
             ranks[place] = len(names & wanted), len(row) >= width, len(names), -place
         elif _fits(row, typed, width):
             break
+        elif values > words and any(len(rows[at]) == len(row) < 2 * ranks[at][0] for at in ranks):
+            break  # data under a narrower header, which a later one must not hide
     if ranks:
         return max(ranks, key=lambda place: ranks[place])
     if typed or hints.texts is None:
