@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from agent.data import AgentData
+from agent.episodic import LONGEST
 from agent.panel import Coding, Panel
 from agent.sensor import Sensor
 from beliefmesh.experiment import AgentSpec, Experiment, TableSpec, is_given
@@ -82,6 +83,11 @@ def survey(
             choice.check(column.evidence.values, column.name)
             choice.check(column.observed, column.name)
     notes = evidence.notes + (observed.notes if observed else [])
+    if scarce := _scarce_states(evidence):
+        notes.append(
+            f"The evidence for {listing(scarce)} is scarce beside the other states'. "
+            "A state with little evidence is easily taken for another."
+        )
     if novel := [c.name for c in columns if c.symbols and (c.observed == len(c.symbols)).any()]:
         notes.append(f"Symbols that the evidence lacks were observed in {listing(novel)}.")
     return Survey(evidence, columns, choices, bool(spec.independent), notes, left_out)
@@ -172,6 +178,13 @@ class TableAgents:
         paced = settings.batch is None and settings.rounds is None
         batch = max(1, -(-len(readings) // _USUAL_ROUNDS)) if paced else 1
         return AgentData(panel, panel.evidence, readings, batch=batch)
+
+
+def _scarce_states(evidence: Labelled) -> list[str]:
+    labelled = evidence.labels >= 0
+    rows = np.bincount(evidence.labels[labelled], evidence.lengths[labelled])
+    scarce = (rows > 0) & (rows < min(LONGEST, rows.max() / 4))
+    return [evidence.states[place] for place in np.flatnonzero(scarce)]
 
 
 def _fingerprint(columns: list[Column], sensors: list[Sensor]) -> bytes:

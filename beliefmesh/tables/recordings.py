@@ -255,9 +255,6 @@ def _cut(
     notes = list(read.notes)
     if unlabelled := lengths[places < 0].sum():
         notes.append(f"{read.origin}: rows without a label are left out ({unlabelled:,}).")
-    sizes = np.bincount(places[places >= 0], lengths[places >= 0])
-    if rare := [repr(states[at]) for at in np.flatnonzero((sizes == 1) & (sizes.max() > 10))]:
-        notes.append(f"{read.origin}: few rows have the label {listing(rare)}. Is it misspelled?")
     return Labelled(read.tables, notes, states, starts, lengths, places, roles)
 
 

@@ -143,6 +143,16 @@ def test_headerless_files_named_by_state_with_one_sideways():
     assert result.notes == ["normal.dat has a row for each sensor, so it is read sideways."]
 
 
+def test_row_names_with_dates_quoted_in_one_file_only_and_numbers_as_labels():
+    table = frame().replace({"state": {"leak": 0, "normal": 1, "worn bearing": 2}})
+    table = table.infer_objects()
+    Path("a.txt").write_text(as_r_writes_it(table[:320]))
+    Path("b.txt").write_text(re.sub(r'"(2024[^"]*)"', r"\1", as_r_writes_it(table[320:])))
+    result = judge(["a.txt", "b.txt"])
+    assert (result.agents, result.best) == (SENSORS, "0")
+    assert_same(result, judge(table))
+
+
 def test_an_episode_column_parts_neighbouring_recordings(clean):
     table = frame().assign(take=np.arange(720) // 80).sort_values("state", kind="stable")
     assert_same(judge(table, episode="take"), clean)

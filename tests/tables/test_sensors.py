@@ -89,7 +89,7 @@ def test_blank_evidence_is_no_evidence():
     result = judge(evidence)
     assert result.scores[0, result.hypotheses.index("leak")] == 0
     assert "without a label are left out (1)" in result.notes[0]
-    assert "'nromal'" in result.notes[1]
+    assert "The evidence for nromal is scarce" in result.notes[1]
 
 
 def test_one_state_may_have_many_times_the_rows_of_another():
