@@ -12,7 +12,17 @@ from pathlib import Path
 import psutil
 
 from benchmarks import ours
-from benchmarks.harness import ROOT, Figures, Row, Unavailable, compare, family, pss_mib, tabulate
+from benchmarks.harness import (
+    ROOT,
+    Figures,
+    Row,
+    Unavailable,
+    compare,
+    family,
+    interleave,
+    pss_mib,
+    tabulate,
+)
 
 _RECOVERY = "Run agents on separate machines, and recover from faults"
 _DEFAULT = partial(ours.run, agents=20, rounds=10_000)
@@ -34,15 +44,13 @@ def revision(repeats: int) -> bool:
 
 
 def kill(repeats: int) -> bool:
-    def with_a_kill() -> Figures:
-        figures = _DEFAULT("--chaos", "1")
-        if figures["epochs"] < 2:
-            raise AssertionError("no agent was killed")
-        return figures
-
+    turns = interleave([partial(_DEFAULT, "--chaos", "1"), _DEFAULT], repeats)
     label = "command to answer (s) with an agent killed, minus without"
-    row = Row(label, "answer", at_most=2, difference=True)
-    return compare(with_a_kill, _DEFAULT, [row], repeats)
+    rows = [
+        Row(label, "answer", at_most=2, difference=True),
+        Row("an agent's death to the next epoch (s), against 2 s", "outage", at_most=1),
+    ]
+    return tabulate([(killed, whole | {"outage": 2}) for killed, whole in turns], rows)
 
 
 def endurance(repeats: int) -> bool:

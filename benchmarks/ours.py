@@ -58,7 +58,9 @@ def run(
             errors.seek(0)
             raise AssertionError(f"{' '.join(line)} failed:\n{errors.read().decode()}")
         if epochs := _times(folder, "epoch"):
-            figures |= {"launch": epochs[0] - launched, "epochs": len(epochs)}
+            figures["launch"] = epochs[0] - launched
+        if faults := _times(folder, "fault"):
+            figures["outage"] = epochs[-1] - faults[0]
     summary = json.loads(text)
     require_right([agent["settled"] for agent in summary["agents"].values()], **options)
     trial_rounds = summary["rounds"] * options.get("trials", 1)

@@ -15,17 +15,23 @@ import traceback
 from pathlib import Path
 from typing import NoReturn
 
-import numpy.random  # noqa: F401  (numpy loads it lazily, which each agent would pay for)
+import numpy as np
 
 import beliefmesh.launch.agent_job  # noqa: F401  (loaded once here, and shared by every agent)
+from agent.categorical import Categorical
+from agent.data import AgentData
+from agent.learner import Learner
 from beliefmesh.launch.nursery import BAD_INPUT, EXIT, GAVE_UP, PRELOAD, TICKET
+from protocol import wire
 from protocol.errors import InputError, RunError
+from protocol.messages import Noted, Terms
 
 
 def main() -> None:
     """Fork an agent for each request, until the launcher goes."""
     channel, folder = socket.socket(fileno=int(sys.argv[1])), sys.argv[2]
     try:
+        _rehearse()
         with contextlib.suppress(ConnectionError):
             _serve(channel, folder)
     except BaseException:
@@ -33,6 +39,16 @@ def main() -> None:
     finally:
         shutil.rmtree(folder, ignore_errors=True)
         os.killpg(0, signal.SIGKILL)
+
+
+def _rehearse() -> None:
+    """Have the libraries build their caches here, so that the agents share one copy."""
+    wire.decode_from_coordinator(wire.encode(Noted()))
+    coin = AgentData(Categorical(2), np.ones((1, 2)), truth=np.full(2, 0.5))
+    coin.digest()
+    learner = Learner({0: coin}, Terms(["fair"], 1))
+    for _ in range(10):  # the interpreter rewrites a function's code once it has run a few times
+        learner.advance(4)
 
 
 def _serve(channel: socket.socket, folder: str) -> None:
