@@ -20,7 +20,6 @@ from benchmarks.harness import (
     compare,
     family,
     interleave,
-    pss_mib,
     tabulate,
 )
 
@@ -58,10 +57,11 @@ def endurance(repeats: int) -> bool:
     samples: list[Figures] = []
 
     def watch(launcher: subprocess.Popen[bytes]) -> Figures:
-        with contextlib.suppress(psutil.Error):  # the run is over
+        with contextlib.suppress(psutil.Error, OSError):  # the run is over
             while len(processes := family([launcher.pid])) > 20:
                 descriptors = sum(process.num_fds() for process in processes)
-                samples.append({"pss": pss_mib([launcher.pid]), "descriptors": descriptors})
+                memory = sum(map(_anonymous_mib, processes))
+                samples.append({"memory": memory, "descriptors": descriptors})
                 time.sleep(1)
         return {}
 
@@ -73,10 +73,16 @@ def endurance(repeats: int) -> bool:
     )
     when = "over 10⁶ rounds: the last tenth, against the second"
     rows = [
-        Row(f"total PSS (MiB) {when}", "pss", at_most=1.05),
+        Row(f"anonymous PSS (MiB) {when}", "memory", at_most=1.05),
         Row(f"open descriptors {when}", "descriptors", at_most=1),
     ]
     return tabulate([(last, second)], rows)
+
+
+def _anonymous_mib(process: psutil.Process) -> float:
+    """PSS without the libraries' pages, whose share changes with whatever else runs."""
+    text = Path(f"/proc/{process.pid}/smaps_rollup").read_text()
+    return int(text.partition("Pss_Anon:")[2].split()[0]) / 2**10
 
 
 def _git(*arguments: str) -> str:
