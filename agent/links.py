@@ -83,7 +83,9 @@ class Links:
         if contact.key:
             if len(welcome.keys) != len(welcome.names):
                 raise WireError("the welcome's keys do not add up")
-            self._senders = {key: index for index, key in enumerate(welcome.keys)}
+            self._senders: dict[object, int] = {
+                key: index for index, key in enumerate(welcome.keys)
+            }
             self._gate = keys.Gate(self._context, self.inbound, contact.key.pair, welcome.keys)
             self.receive = self._receive_verified  # type: ignore[method-assign]
         address = bind(self.inbound, contact.listen)
@@ -151,7 +153,7 @@ class Links:
             share = wire.decode_share(frame.bytes, self._size)
         except (zmq.Again, WireError):
             return None
-        return share if self._senders.get(keys.sender_key(frame)) == share[3] else None
+        return share if self._senders.get(frame.get(keys.SENDER)) == share[3] else None
 
     def _open_route(self, target: int) -> bytes:
         assert self._outbound is not None

@@ -58,7 +58,7 @@ class Switchboard:
                 route, frame, *surplus = self._socket.recv_multipart(NOW, copy=False)
             except zmq.Again:
                 break
-            sender = self._names[keys.sender_key(frame)] if self._names else None
+            sender = self._names[str(frame.get(keys.SENDER))] if self._names else None
             try:
                 if surplus:
                     raise WireError("a message has one frame")

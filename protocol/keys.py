@@ -12,6 +12,8 @@ from protocol.sockets import Context, Socket
 
 Key = Annotated[str, Meta(pattern=r"\A[0-9a-zA-Z.\-:+=^!/*?&<>()\[\]{}@%$#]{40}\Z")]
 
+SENDER = "User-Id"
+"""The property of a frame that gives the public key which its connection proved it holds."""
 _DOMAIN = "beliefmesh"
 
 
@@ -57,11 +59,6 @@ def expect_server(socket: Socket, own: KeyPair, server: str) -> None:
     """Encrypt the socket's next connection, and let it reach only the holder of `server`."""
     socket.curve_publickey, socket.curve_secretkey = own.public.encode(), own.secret.encode()
     socket.curve_serverkey = server.encode()
-
-
-def sender_key(frame: zmq.Frame) -> str:
-    """The public key that a frame's connection proved it holds."""
-    return str(frame.get("User-Id"))
 
 
 class Gate:

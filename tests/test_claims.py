@@ -10,13 +10,15 @@ import pytest
 import beliefmesh
 from agent.categorical import Categorical
 from beliefmesh.cli import main
-from tests.support import command
+from tests.support import finish, start
+
+pytestmark = pytest.mark.timeout(420)  # the first test waits for all six claims
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     out = tmp_path_factory.mktemp("claims")
-    done = command("reproduce", "--out", out, cwd=out)
+    done = finish(start("reproduce", "--out", out, cwd=out), timeout=400)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "All 6 claims are reproduced." in done.stdout
     return out

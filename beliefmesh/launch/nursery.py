@@ -90,6 +90,12 @@ class Nursery:
         """Kill a process, if it still runs. Only its parent can be sure whose id that is."""
         self._request(ticket)
 
+    def await_exit(self) -> None:
+        """Wait a moment for `exits` to have news."""
+        waiting = select.poll()
+        waiting.register(self._channel, select.POLLIN)
+        waiting.poll(5000)
+
     def complaint(self, ticket: int) -> str:
         """Why a process exited with BAD_INPUT or GAVE_UP."""
         return Path(self.folder, f"{ticket}.txt").read_text(encoding="utf-8")

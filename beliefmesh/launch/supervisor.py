@@ -33,8 +33,10 @@ class Supervisor:
 
     def kill(self, index: int) -> None:
         """Kill an agent on purpose, which does not count against its restarts."""
-        self._condemned.add(index)
-        self._nursery.kill(index)
+        if index in self.running:
+            self._condemned.add(index)
+            self._nursery.kill(index)
+            self._nursery.await_exit()  # or a short run could end first
 
     def dismiss(self, index: int) -> None:
         """Kill an agent for good."""
