@@ -13,8 +13,10 @@ SWITCH = Path(__file__).with_name("switch.py")
 
 
 def require_namespaces(*programs):
-    found = all(map(shutil.which, ["ip", *programs]))
-    require(os.geteuid() == 0 and found, f"root and {', '.join(['ip', *programs])}")
+    programs = "ip", "unshare", *programs
+    require(all(map(shutil.which, programs)), ", ".join(programs))
+    allowed = subprocess.call(["unshare", "--net", "true"]) == 0 and Path("/dev/net/tun").exists()
+    require(allowed, "root, to make network namespaces and TUN devices")
 
 
 @contextlib.contextmanager
