@@ -60,6 +60,11 @@ class Roster:
         """The agents that are not left out."""
         return np.flatnonzero([not seat.left_out for seat in self.seats])
 
+    def await_fresh_starts(self) -> None:
+        """Allow as long as at first, since a launcher starts a resumed run's agents anew."""
+        for seat in self.seats:
+            seat.deadline = max(self._wait, self._plan.join_wait)
+
     def holder(self, index: int) -> m.Join:
         """The join of the life that holds a member's seat."""
         holder = self.seats[index].holder

@@ -160,6 +160,19 @@ def test_an_ended_launcher_is_resumed(how, status, midway):
         beliefmesh.run(resume="out", alpha=0.5)
 
 
+def test_a_resumed_run_gives_its_agents_time_to_start(midway, sabotage):
+    launcher = launch(5, "--grace", 1)
+    with midway():
+        launcher.send_signal(signal.SIGINT)
+        finish(launcher)
+    sabotage("""
+import time
+from beliefmesh.launch.agent_job import AgentJob
+AgentJob.__call__ = lambda job, call=AgentJob.__call__: (time.sleep(2), call(job))
+""")
+    assert_close(settled(summary_of(resume())), expected(5).settled)
+
+
 def test_a_kill_while_state_is_being_written_leaves_the_state_before(sabotage, midway):
     sabotage("""
 import os, signal, sys

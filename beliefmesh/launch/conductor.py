@@ -181,4 +181,7 @@ def conducting(
             journal.event("resumed", message=f"Resuming the run in {folder}.")
         elif journal.folder:
             stack.enter_context(state.locked(journal.folder))
-        yield Conductor(prepared, journal, board, keys)
+        conductor = Conductor(prepared, journal, board, keys)
+        if command == "run":
+            conductor.machine.roster.await_fresh_starts()
+        yield conductor
