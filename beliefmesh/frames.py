@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from beliefmesh.durable import write_atomically
 from beliefmesh.experiment import require_known
 from beliefmesh.result import Result
-from beliefmesh.run_folder import write_atomically
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 

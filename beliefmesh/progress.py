@@ -22,7 +22,7 @@ class TerminalWatcher(Watcher):
         self._bar: Progress | None = None
         self._command, self._live = "", False
         self._awaited: list[str] = []
-        self._folder: Path | None = None
+        self.folder: Path | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -30,12 +30,12 @@ class TerminalWatcher(Watcher):
     def __exit__(self, kind: object, *_: object) -> None:
         if self._bar:
             self._bar.stop()
-        if kind is KeyboardInterrupt and self._folder and self._command != "simulate":
+        if kind is KeyboardInterrupt and self.folder and self._command != "simulate":
             verb = "go on" if self._live else "finish"
-            self._say(f"To {verb}: beliefmesh {self._command} --resume {quote(str(self._folder))}")
+            self._say(f"To {verb}: beliefmesh {self._command} --resume {quote(str(self.folder))}")
 
     def begin(self, settings: dict[str, Any], agents: int, folder: Path | None) -> None:
-        self._command, self._folder = settings["command"], folder
+        self._command, self.folder = settings["command"], folder
         self._live = settings["follow"]
         if self._live or not sys.stderr.isatty():
             return

@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from beliefmesh.durable import write_atomically as write_atomically
-from beliefmesh.durable import writing
+from beliefmesh.durable import write_atomically, writing
 from beliefmesh.request import NewUnder
 from beliefmesh.result import Result
 from protocol.errors import InputError

@@ -71,29 +71,20 @@ def execute_run(
     """Perform a run in the terminal, show its result, and only then write its report."""
     from beliefmesh.progress import TerminalWatcher
 
-    class Watcher(TerminalWatcher):
-        run_folder: Path | None = None
-
-        def begin(self, settings: dict[str, Any], agents: int, folder: Path | None) -> None:
-            self.run_folder = folder
-            super().begin(settings, agents, folder)
-
-    out, watcher = arguments.out or NewUnder(Path("runs")), Watcher(arguments.json)
+    out, watcher = arguments.out or NewUnder(Path("runs")), TerminalWatcher(arguments.json)
     try:
         with watcher:
             options = given_options(arguments)
             result = perform(Request(arguments.experiment, options, out, watcher, launch))
     except RunError as error:
-        if watcher.run_folder and not arguments.no_report:
+        if watcher.folder and not arguments.no_report:
             with contextlib.suppress(InputError, RunError):  # the first error is the one to report
-                report_failure(watcher.run_folder, error)
+                report_failure(watcher.folder, error)
         raise
     except KeyboardInterrupt:
-        folder = watcher.run_folder  # a live run leaves the summary of its last verdict
-        if folder and (folder / "summary.json").exists() and not arguments.no_report:
-            from beliefmesh.loading import load
-
-            _report(load(folder), folder, quiet=arguments.json)
+        folder = watcher.folder  # a live run leaves the summary of its last verdict
+        if folder and not arguments.no_report:
+            _report_stopped(folder, quiet=arguments.json)
         raise
     if not arguments.json:
         from beliefmesh.terminal import show
@@ -116,6 +107,13 @@ def report_failure(folder: Path, error: RunError) -> Path:
     from beliefmesh.report.pages import write_failure
 
     return write_failure(folder, str(error), read_settings(folder), read_events(folder))
+
+
+def _report_stopped(folder: Path, quiet: bool) -> None:
+    from beliefmesh import loading, run_folder
+
+    if (folder / run_folder.SUMMARY).exists():
+        _report(loading.load(folder), folder, quiet)
 
 
 def _report(result: "Result", folder: Path, quiet: bool) -> None:

@@ -26,7 +26,6 @@ from protocol import addresses
 from protocol.errors import InputError, RunError
 from protocol.keys import AgentKey
 
-_CONNECT_SECONDS = 10
 _WATCH_SECONDS = 0.05
 _WILDCARDS = ("0.0.0.0", "::")
 
@@ -34,28 +33,24 @@ _WILDCARDS = ("0.0.0.0", "::")
 class DaskWorkers:
     """The launcher's handle on a Dask cluster."""
 
-    def __init__(self, prepared: Prepared) -> None:
+    def __init__(self, prepared: Prepared, client: Any) -> None:
         self._prepared, self._plan = prepared, prepared.study.plan
         self._topic = f"beliefmesh-{secrets.token_hex(8)}"
         self._endings: deque[Ending] = deque()
         self._tasks: dict[str, Any] = {}
-        with contextlib.ExitStack() as stack:
-            self._client: Any = prepared.request.launch.scheduler
-            if isinstance(self._client, str):
-                self._client = stack.enter_context(_connect(self._client))
-            self._assignment = self._assign()
-            scheduler = self._client.scheduler.address
-            local = scheduler.startswith("inproc://")
-            self._host = "127.0.0.1" if local else addresses.own_host_towards(scheduler)
-            listen = prepared.request.launch.listen or addresses.endpoint(self._host, 0)
-            self.listen = addresses.resolved(listen)
-            self._cleanup = stack.pop_all()
+        self._client = client
+        self._assignment = self._assign()
+        scheduler = client.scheduler.address
+        local = scheduler.startswith("inproc://")
+        self._host = "127.0.0.1" if local else addresses.own_host_towards(scheduler)
+        listen = prepared.request.launch.listen or addresses.endpoint(self._host, 0)
+        self.listen = addresses.resolved(listen)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._cleanup, contextlib.suppress(OSError):  # the scheduler may have gone
+        with contextlib.suppress(OSError):  # the scheduler may have gone
             if self._tasks and self._client.status == "running":
                 self._client.cancel(list(self._tasks.values()))
                 self._client.unsubscribe_topic(self._topic)
@@ -118,15 +113,6 @@ class DaskWorkers:
                 require_known([wish], known, "Dask worker", f"agent {name!r}")
             assignment[known[wish] if wish else list(workers)[index % len(workers)]].append(index)
         return assignment
-
-
-def _connect(address: str) -> Any:
-    try:
-        return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"Cannot reach the Dask scheduler at {address}: {error}. Check the address."
-        ) from None
 
 
 def _worker_name(dask_worker: Any) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 
 from agent.links import Contact
 from beliefmesh import capacity
+from beliefmesh.dask_client import dask_client
 from beliefmesh.launch.agent_job import AgentJob
 from beliefmesh.launch.chaos import Chaos
 from beliefmesh.launch.conductor import Conductor, Prepared, conducting, finished_result, prepare
@@ -21,6 +22,7 @@ from coordinator.driver import Switchboard
 from protocol import keys
 from protocol.errors import InputError
 
+_CONNECT_SECONDS = 10
 _LOOPBACK = "tcp://127.0.0.1:0"
 
 
@@ -37,7 +39,8 @@ def run_network(request: Request, nursery: Nursery) -> Result:
     if launch.chaos or launch.pin:
         raise InputError("--chaos and --pin are for agents on this machine. Leave out --scheduler.")
     nursery.close()
-    return _run_on_dask(prepared)
+    with dask_client(launch.scheduler, _CONNECT_SECONDS) as client:
+        return _run_on_dask(prepared, client)
 
 
 def _run_here(prepared: Prepared, nursery: Nursery) -> Result:
@@ -81,15 +84,12 @@ def _run_here(prepared: Prepared, nursery: Nursery) -> Result:
         return conductor.run(attend, see_off=False)
 
 
-def _run_on_dask(prepared: Prepared) -> Result:
-    try:
-        from beliefmesh.launch.dask_workers import DaskWorkers
-    except ModuleNotFoundError:
-        raise InputError("--scheduler needs Dask. Install it: pip install distributed") from None
+def _run_on_dask(prepared: Prepared, client: object) -> Result:
+    from beliefmesh.launch.dask_workers import DaskWorkers
 
     key, agent_keys = keys.new_network(prepared.study.plan.names)
     with (
-        DaskWorkers(prepared) as workers,
+        DaskWorkers(prepared, client) as workers,
         Switchboard(workers.listen, key) as board,
         conducting(prepared, "run", board, list(key.agents.values())) as conductor,
     ):

@@ -36,7 +36,7 @@ _BOOT = (
     "import sys; sys.path[:] = sys.argv[3:]; import beliefmesh.launch.nursery_main as n; n.main()"
 )
 # Threads in numpy's BLAS would not survive a fork, and agents do no linear algebra.
-_ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 
 class Nursery:
@@ -50,6 +50,8 @@ class Nursery:
         """For sockets. Only its owner may enter, so no other user can join a run."""
         self._channel, theirs = socket.socketpair()
         self._channel.settimeout(60)
+        self._news = select.poll()
+        self._news.register(self._channel, select.POLLIN)
         path = [os.fspath(entry) for entry in sys.path]
         with theirs:
             self._process = subprocess.Popen(
@@ -58,7 +60,7 @@ class Nursery:
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
-                env=os.environ | _ONE_THREAD,
+                env=os.environ | ONE_THREAD,
             )
 
     def __enter__(self) -> Self:
@@ -92,9 +94,7 @@ class Nursery:
 
     def await_exit(self) -> None:
         """Wait a moment for `exits` to have news."""
-        waiting = select.poll()
-        waiting.register(self._channel, select.POLLIN)
-        waiting.poll(5000)
+        self._news.poll(5000)
 
     def complaint(self, ticket: int) -> str:
         """Why a process exited with BAD_INPUT or GAVE_UP."""
@@ -102,9 +102,7 @@ class Nursery:
 
     def exits(self) -> Iterator[tuple[int, int]]:
         """The tickets of the processes that have ended since the last call, with their status."""
-        waiting = select.poll()
-        waiting.register(self._channel, select.POLLIN)
-        while waiting.poll(0):
+        while self._news.poll(0):
             record = b""
             with contextlib.suppress(OSError):
                 record = self._channel.recv(EXIT.size)

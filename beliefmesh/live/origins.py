@@ -26,6 +26,7 @@ STANDARD_INPUT = Path("-")
 CHUNK = 4 * 2**20
 """The most that is read at once, and so the longest line."""
 
+_STANDARD_NAMES = STANDARD_INPUT, Path("/dev/stdin")
 _REWRITE_SECONDS = 3.0
 _STREAM_CHUNK = 2**16
 
@@ -129,7 +130,7 @@ class Stream:
     replayable = False
 
     def __init__(self, path: Path, spool: Path) -> None:
-        self._standard = path in (STANDARD_INPUT, Path("/dev/stdin"))
+        self._standard = path in _STANDARD_NAMES
         self.name = "standard input" if self._standard else str(path)
         self._descriptor = os.dup(0) if self._standard else _open(path)
         self._waiting = select.poll()
@@ -226,7 +227,7 @@ def _uninterrupted() -> Iterator[None]:
 
 def is_stream(path: Path) -> bool:
     """Whether a source cannot be read twice. Refuses one that cannot be read at all."""
-    if path in (STANDARD_INPUT, Path("/dev/stdin")):
+    if path in _STANDARD_NAMES:
         return True
     try:
         mode = path.stat().st_mode

@@ -16,6 +16,7 @@ import jinja2
 import numpy as np
 
 from beliefmesh import __version__, run_folder
+from beliefmesh.durable import write_atomically
 from beliefmesh.incidents import incidents
 from beliefmesh.narrative import TextTable, counted, narrate, number
 from beliefmesh.result import History, Result
@@ -77,7 +78,7 @@ def notebook_view(result: Result) -> str:
 def write_page(folder: Path, template: str, **values: Any) -> Path:
     """Fill in a template, as the folder's report."""
     page = _templates().get_template(template).render(version=__version__, **values)
-    run_folder.write_atomically(folder / run_folder.REPORT, page.encode(errors="replace"))
+    write_atomically(folder / run_folder.REPORT, page.encode(errors="replace"))
     return folder / run_folder.REPORT
 
 

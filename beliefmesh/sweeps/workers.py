@@ -9,12 +9,13 @@ from collections.abc import Iterator
 from concurrent import futures
 from typing import Any
 
+from beliefmesh.dask_client import dask_client
+from beliefmesh.launch.nursery import ONE_THREAD
 from beliefmesh.sweeps.grid import Point
 from beliefmesh.sweeps.rows import Row, run_point
 from protocol.errors import InputError, RunError
 
 _CONNECT_SECONDS = 5
-_ONE_THREAD = dict.fromkeys(["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
 
 @contextlib.contextmanager
@@ -27,7 +28,7 @@ def open_workers(
     if scheduler is not None:
         if workers is not None:
             raise InputError("--workers counts local processes, so leave it out with --scheduler.")
-        with _dask_client(scheduler) as client:
+        with dask_client(scheduler, _CONNECT_SECONDS) as client:
             executor = client.get_executor(pure=False)
             try:
                 yield executor
@@ -42,7 +43,7 @@ def open_workers(
         yield None
         return
     executor = loky.ProcessPoolExecutor(
-        count, initializer=_follow, initargs=(os.getpid(),), env=_ONE_THREAD
+        count, initializer=_follow, initargs=(os.getpid(),), env=ONE_THREAD
     )
     try:
         yield executor
@@ -66,31 +67,6 @@ def run_points(
     except Exception as error:  # each kind of executor has its own errors for a lost worker
         cause = " ".join(f"{type(error).__name__}: {error}".split())
         raise RunError(f"A worker failed ({cause:.300}).") from error
-
-
-@contextlib.contextmanager
-def _dask_client(scheduler: Any) -> Iterator[Any]:
-    try:
-        import distributed
-    except ImportError:
-        raise InputError(
-            "--scheduler needs Dask. Install it: pip install 'beliefmesh[dask]'"
-        ) from None
-    connect: Any = distributed.Client
-    with contextlib.ExitStack() as stack:
-        client = scheduler
-        if not isinstance(scheduler, distributed.Client):
-            if isinstance(scheduler, str) and not scheduler.strip():  # Dask would start its own
-                raise InputError("--scheduler is empty. Give the scheduler's address.")
-            try:
-                client = connect(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
-            except (OSError, ValueError, TypeError) as error:
-                raise InputError(
-                    f"Cannot reach a Dask scheduler at {scheduler!r:.80} ({error!s:.120}). "
-                    "Give the address that `dask scheduler` printed."
-                ) from None
-            stack.enter_context(client)
-        yield client
 
 
 def _follow(parent: int) -> None:
