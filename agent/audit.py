@@ -12,6 +12,8 @@ from protocol.messages import Findings
 from protocol.streams import Purpose, stream
 
 _CELLS_AT_ONCE = 2**16
+# Evidence is little if it has fewer readings than this, or this many times fewer than a rival's.
+_SCARCE_READINGS, _SCARCE_RATIO = 10, 4
 
 
 def audit(learner: Learner) -> list[Findings]:
@@ -40,6 +42,9 @@ def _derive(learner: Learner, places: Ints, indices: list[int]) -> dict[str, Any
     evidence = learner.evidence[:, lanes.ravel()]
     shape = len(evidence), *lanes.shape
     fields = {"score": learner.scores[:, places], "tested": learner.tested[:, lanes].astype(int)}
+    sizes = learner.sizes[:, places]
+    little = np.maximum(sizes.max(axis=0) / _SCARCE_RATIO, _SCARCE_READINGS)
+    fields["scarce"] = ((sizes > 0) & (sizes < little)).astype(int)
     if learner.terms.memory:  # Theorem 1 is about counts that grow for ever
         return fields
 

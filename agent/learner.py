@@ -33,7 +33,8 @@ class Learner:
         self.model = self._first.model
         self.evidence = np.stack([self._evidence_of(*lane) for lane in self._lanes], axis=1)
         """What the model scores against: (hypotheses, lanes, D)."""
-        self.tested = np.asarray(self.evidence.any(axis=2))
+        self.sizes = self.model.sizes(self.evidence)
+        self.tested = self.sizes > 0
         for data in agents.values():
             data.require_rule(terms.rule, "This agent")
         if terms.rule != "uncertain" and not isinstance(self.model, Panel):

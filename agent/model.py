@@ -26,6 +26,10 @@ class Scorer(ABC):
     def score(self, evidence: Floats, observed: Floats) -> Floats:
         """L, broadcast over all axes but the last."""
 
+    def sizes(self, evidence: Floats) -> Floats:
+        """How many readings the evidence holds, along all axes but the last."""
+        return np.asarray(evidence.sum(axis=-1))
+
     def limit(self, evidence: Floats, truth: Floats) -> Floats | None:
         """Theorem 1's limit of L, where `truth` is the expected statistics of one reading."""
         return None

@@ -56,6 +56,10 @@ class Panel(Scorer):
         scores = [sensor.score(part) for sensor, part in self._parts(observed)]
         return _by_hypothesis(np.sum(scores, axis=0), observed)
 
+    def sizes(self, evidence: Floats) -> Floats:
+        rows = np.max([sensor.rows for sensor in self.sensors], axis=0)
+        return np.broadcast_to(rows[:, None].astype(float), evidence.shape[:-1])
+
     def estimate(self, observed: Floats) -> Floats:
         return observed  # each sensor makes its own estimate from these, in `limit`
 

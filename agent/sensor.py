@@ -26,7 +26,7 @@ class Sensor(ABC):
 
     def __init__(self, kind: str, model: Model, episodes: Episodes, independent: bool) -> None:
         """`episodes` has at least one reading, and no blanks."""
-        self.kind, self.model = kind, model
+        self.kind, self.model, self.rows = kind, model, episodes.rows
         self.rho_from: Literal["evidence", "observations", "assumed"]
         self.rho = np.zeros(1)
         """ρ: one value, or one for each run of observations that `attune` was given."""

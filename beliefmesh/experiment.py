@@ -66,6 +66,8 @@ class TableSpec:
     skip_rows: Annotated[int, _whole(0, limits.MAX_COUNT)] | None = None
     decimal: Annotated[Literal[".", ","], _is("a point or a comma")] | None = None
     sheet: Annotated[str, _is("a sheet's name")] | None = None
+    encoding: Annotated[str, _is('an encoding, such as "cp1252"')] | None = None
+    blank: Annotated[list[str | float], _is("a list of values, such as [-9999]")] | None = None
 
 
 @dataclass(frozen=True)
@@ -313,7 +315,7 @@ def _section(kind: type[_Section], table: Any, place: str, options: dict[str, An
         annotation = annotations[key]
         if annotation is Any:
             continue
-        if key in ("columns", "ignore") and isinstance(value, str):
+        if key in ("columns", "ignore", "blank") and isinstance(value, str | int | float):
             value = [value]
         try:
             values[key] = msgspec.convert(_plain(value), annotation)

@@ -67,6 +67,7 @@ class _Summary(msgspec.Struct):
     seconds: dict[str, float]
     notes: list[str]
     agents: dict[str, _Agent]
+    standing: dict[str, str] = {}
 
 
 class _Settings(msgspec.Struct):
@@ -148,6 +149,7 @@ def load(folder: StrPath) -> Result:
             for column, use in agent.columns.items()
         ],
         notes=summary.notes,
+        standing=summary.standing,
     )
 
 

@@ -11,7 +11,7 @@ from beliefmesh.trial_statistics import CONFIDENCE, RATES, Rate
 from protocol.errors import listing
 
 _MEANINGS = {
-    "converged": "every belief is within 0.1 of Theorem 1's limit",
+    "converged": "every settled belief is within 0.1 of Theorem 1's limit",
     "on-course": "the beliefs are where this many observations should put them, short of the limit",
     "estimated": "the arithmetic holds, but the limit is only estimated from the observations",
 }
@@ -114,15 +114,16 @@ def _threshold(result: Result) -> str:
 
 def _remarks(result: Result) -> list[str]:
     remarks = []
-    rivals = [
-        name
-        for name, verdict in result.verdicts.items()
-        if verdict in ("supported", "undecided") and name != result.best
-    ]
-    if result.outcome == "identified" and rivals:
+    rivals = [n for n, v in result.verdicts.items() if v != "rejected" and n != result.best]
+    if result.outcome == "identified" and rivals:  # only an earlier release stores such a result
         remarks.append(
-            f"Not rejected, but behind {result.best} by a Bayes factor of "
-            f"{1 / result.settings['alpha']:,.6g} or more: {listing(rivals)}."
+            f"Do not rely on this stored answer: it does not rule out {listing(rivals)}. "
+            "This release would leave it undecided."
+        )
+    elif result.outcome == "undecided" and "supported" in result.verdicts.values():
+        remarks.append(
+            "Supported does not mean true: it means that the evidence fits better than knowing "
+            "nothing. A state is named only when every other one is rejected."
         )
     if result.settings["truth_known"]:
         whose = "generated world's" if result.settings["world"] else "stated"

@@ -40,6 +40,8 @@ class TableOptions(TypedDict, total=False):
     skip_rows: int
     decimal: Literal[".", ","]
     sheet: str
+    encoding: str
+    blank: Sequence[str | float]
 
 
 class Options(TableOptions, total=False):
@@ -146,6 +148,8 @@ OPTIONS = {
     "skip_rows": Option("table", count, "N", "drop the first N rows of each file to be judged"),
     "decimal": Option("table", str, ".|,", "the decimal mark, where the numbers do not show it"),
     "sheet": Option("table", str, "NAME", "the sheet to read, in a workbook with several"),
+    "encoding": Option("table", str, "NAME", "of text files, such as cp1252 (default: utf-8)"),
+    "blank": Option("table", str, "VALUE", "what stands for no reading, such as -9999", many=True),
     "rounds": Option("", count, "N", "observing rounds (default: all recorded, or 10000)"),
     "batch": Option(
         "", count, "N", "observations per agent per round (default: 1; more for long tables)"

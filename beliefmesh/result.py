@@ -92,6 +92,8 @@ class Result:
     """How each column of a table was scored."""
     notes: list[str] = field(default_factory=list)
     """What was left out of the tables, and why."""
+    standing: dict[str, str] = field(default_factory=dict)
+    """The hypotheses that are not ruled out, each with the reason."""
 
     def __repr__(self) -> str:
         return f"<Result: {self.answer} Check: {self.check.status}.>"
@@ -128,9 +130,11 @@ class Result:
         return frame(self, table)
 
     def against(self, hypothesis: str, most: int = 3) -> list[tuple[str, float]]:
-        """The agents that weigh most against a hypothesis, with their scores."""
+        """The agents that weigh most against a hypothesis, and any that tie with the last."""
         scores = self.scores[:, self.hypotheses.index(hypothesis)]
-        worst = np.argsort(scores, kind="stable")[:most]
+        order = np.argsort(scores, kind="stable")
+        last = scores[order[:most]].max(initial=-np.inf)
+        worst = order[scores[order] - pushsum.TOLERANCE * np.abs(scores[order]) <= last]
         return [(self.agents[index], float(scores[index])) for index in worst if scores[index] < 0]
 
     def summary(self) -> dict[str, Any]:
@@ -147,6 +151,7 @@ class Result:
             "best": self.best,
             "ties": self.ties,
             "verdicts": self.verdicts,
+            "standing": self.standing,
             "pooled": finite(self.pooled),
             "limit": finite(self.limit),
             "check": {
@@ -216,6 +221,7 @@ def build_result(
         best=leaders[0] if leaders else None,
         ties=leaders[1:],
         verdicts=dict(zip(hypotheses, judgement.verdicts[0].tolist(), strict=False)),
+        standing=conclusion.standing,
         pooled=conclusion.pooled[0],
         limit=conclusion.limit[0],
         check=conclusion.check,

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 CONFIDENCE = 0.95
 RATES = {
     "identified": "truth identified",
+    "misidentified": "wrong state named",
     "truth_rejected": "truth rejected",
     "wrong_best": "wrong best",
     "none_of_these": "none of these",
@@ -100,6 +101,8 @@ def measure(result: "Result") -> Statistics:
     if sound and result.settings["truth_known"]:
         leads = trials.leaders[:, np.array(result.hypotheses) == truth].any(axis=1)
         rates["wrong_best"] = Rate.of((trials.best >= 0) & ~leads)
+        if judged:
+            rates["misidentified"] = Rate.of((trials.outcome == "identified") & ~leads)
         if judged and truth is not None:
             rates["identified"] = Rate.of((trials.outcome == "identified") & leads)
             rates["truth_rejected"] = rejected[result.hypotheses.index(truth)]

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coordinator import verdicts
+from coordinator import answer, verdicts
 from coordinator.check import Check, check, network_limit
 from coordinator.plan import Plan
 from protocol import pushsum
 from protocol.arrays import Floats, Ints
-from protocol.errors import listing
 from protocol.messages import Findings, Rule, Sensors
 
 
@@ -29,6 +28,8 @@ class Conclusion:
     judgement: verdicts.Judgement
     check: Check
     answer: str
+    standing: dict[str, str]
+    """The hypotheses that are not ruled out, each with the reason, in the first trial."""
     sensors: list[Sensors | None]
     """By member: how one that reads a table scored its columns."""
 
@@ -48,6 +49,9 @@ def conclude(plan: Plan, members: Ints, states: Floats, findings: list[Findings]
         judgement = verdicts.judge(beliefs.mean(axis=0).T, tested, len(members), plan.alpha)
     else:
         judgement = verdicts.rank(beliefs.mean(axis=0).T)
+    scarce = np.array([found.scarce for found in findings]).sum(axis=0)
+    holders = np.array([found.tested for found in findings]).reshape(shape)[:, :, 0].sum(axis=0)
+    standing = answer.standing(terms.hypotheses, judgement, 2 * scarce > holders)
     return Conclusion(
         members,
         settled=as_reported(beliefs[:, :, 0], terms.rule),
@@ -56,7 +60,8 @@ def conclude(plan: Plan, members: Ints, states: Floats, findings: list[Findings]
         limit=limit.T,
         judgement=judgement,
         check=checked,
-        answer=_sentence(plan, judgement),
+        answer=answer.sentence(terms, judgement, standing),
+        standing=standing,
         sensors=[found.sensors for found in findings],
     )
 
@@ -67,27 +72,3 @@ def as_reported(beliefs: Floats, rule: Rule) -> Floats:
         return beliefs
     shifted = beliefs - beliefs.max(axis=-1, keepdims=True)
     return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True)))
-
-
-def _sentence(plan: Plan, judgement: verdicts.Judgement) -> str:
-    names, rule = np.array(plan.terms.hypotheses), plan.terms.rule
-    outcome, leaders = judgement.outcome[0], names[judgement.leaders[0]]
-    if outcome == "failed":
-        return "No answer: the check failed."
-    tie = f" (tied with {listing(leaders[1:])})" if len(leaders) > 1 else ""
-    if rule != "uncertain":
-        return f"The {rule} rule ranks {leaders[0]} first{tie}. It gives no verdicts."
-    given = judgement.verdicts[0]
-    untested = names[given == "untested"]
-    caveat = f" No agent has evidence for {listing(untested)}." if len(untested) else ""
-    if outcome == "identified":
-        return f"The state is {leaders[0]}.{caveat}"
-    if outcome == "none":
-        return f"None of these: every tested hypothesis is rejected.{caveat}"
-    if len(leaders) == 0:
-        return f"Undecided.{caveat}"
-    rivals = [
-        name for name in names[np.isin(given, ["supported", "undecided"])] if name != leaders[0]
-    ]
-    doubt = f"{listing(rivals)} cannot be ruled out" if rivals else "it lacks support"
-    return f"Undecided: {leaders[0]} is best{tie}, but {doubt}.{caveat}"

@@ -27,7 +27,11 @@ class Judgement:
 
 
 def judge(beliefs: Floats, tested: Bools, agents: int, alpha: float) -> Judgement:
-    """Judge settled log-beliefs, (trials, hypotheses). S is `agents` times a belief."""
+    """Judge settled log-beliefs, (trials, hypotheses). S is `agents` times a belief.
+
+    A lead in S names no state, since S also grows with the amount of evidence. A state is named
+    only when every other is rejected, so a wrong name needs the truth rejected, which α bounds.
+    """
     threshold = -math.log(alpha)
     factors = agents * beliefs
     rejected, supported = factors <= -threshold, factors >= threshold
@@ -35,9 +39,8 @@ def judge(beliefs: Floats, tested: Bools, agents: int, alpha: float) -> Judgemen
         [~tested, rejected, supported], ["untested", "rejected", "supported"], "undecided"
     )
     standing = tested & ~rejected
-    top = np.where(standing, factors, -np.inf).max(axis=1, keepdims=True)
-    close = standing & (factors > top - threshold)
-    identified = (top[:, 0] >= threshold) & (close.sum(axis=1) == 1)
+    lone = (~rejected | ~tested).sum(axis=1) == 1  # an untested hypothesis is never ruled out
+    identified = lone & (standing & supported).any(axis=1)
     none = tested.any(axis=1) & ~standing.any(axis=1)
     outcome = np.select([identified, none], ["identified", "none"], "undecided")
     return Judgement(verdicts, outcome, _leaders(beliefs, standing))

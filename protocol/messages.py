@@ -11,7 +11,7 @@ from protocol import limits
 from protocol.arrays import Array, Floats, Ints
 from protocol.errors import WireError
 
-VERSION = 1
+VERSION = 2
 
 Number: TypeAlias = Annotated[int, Meta(ge=0)]
 _PRINTABLE = r"\A[^\x00-\x1f\x7f-\x9f]*\Z"  # what a peer sends may reach a terminal
@@ -64,6 +64,7 @@ class Findings(Struct, eq=False):
 
     score: Floats
     tested: Ints
+    scarce: Ints  # by hypothesis: 1 where the first trial has some evidence, but little
     limit: Floats | None = None
     unbounded: Ints | None = None  # 1 where the limit is -inf, which `limit` holds as 0
     limit_error: Floats | None = None  # in units of the tolerance; None if p* is unknown
@@ -76,7 +77,9 @@ class Findings(Struct, eq=False):
         """Raise WireError unless every array has the size that the terms give it."""
         hypotheses = len(terms.hypotheses)
         banded = hypotheses * min(terms.trials, limits.BAND_TRIALS)
-        sizes: list[tuple[Array | None, int]] = [(self.limit_error, hypotheses)]
+        sizes: list[tuple[Array | None, int]] = [
+            (a, hypotheses) for a in (self.limit_error, self.scarce)
+        ]
         sizes += [
             (a, terms.width - 1) for a in (self.score, self.tested, self.limit, self.unbounded)
         ]

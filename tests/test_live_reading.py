@@ -12,7 +12,7 @@ import pytest
 
 import beliefmesh
 from beliefmesh import durable
-from beliefmesh.experiment import load_experiment
+from beliefmesh.experiment import TableSpec, load_experiment
 from beliefmesh.live import origins
 from beliefmesh.live.follower import Follower
 from beliefmesh.live.reading import Followed, Reader
@@ -41,7 +41,7 @@ class Tail:
     """Collects what two agents are given."""
 
     def __init__(self, path=TODAY, skip_rows=0):
-        self.source, self.mark, self.rows = Followed(path, skip_rows, None), b"", []
+        self.source, self.mark, self.rows = Followed(path, TableSpec(skip_rows=skip_rows)), b"", []
         self.agents = agents()
         self.restart()
 
@@ -180,7 +180,7 @@ def test_half_a_line_is_joined_to_its_end_but_never_to_a_new_line(second, row):
     with piped(b"a,b\n1,20\n2,2") as first, piped(second) as then:
         tail = Tail(first)
         tail.poll()
-        tail.source = Followed(then, 0, None)
+        tail.source = Followed(then, TableSpec())
         tail.restart()
         assert tail.poll() == [[1, 20], row]
 
@@ -217,7 +217,7 @@ def test_a_source_that_does_not_fit_is_refused(text, cause):
 def test_agents_that_were_behind_catch_up_with_a_stream():
     """The launcher was killed when only the first agent had stored the second row."""
     os.mkfifo("pipe")
-    data, sources = agents(), [Followed(Path("pipe"), 0, None)] * 2
+    data, sources = agents(), [Followed(Path("pipe"), TableSpec())] * 2
     with Path("pipe").open("r+b", buffering=0) as pipe:
 
         def life():
@@ -248,7 +248,7 @@ def test_evidence_without_an_order_gives_the_recorded_scores():
     recorded = beliefmesh.simulate(**options, observations=TODAY)
     assert {sensor.rho_from for sensor in recorded.sensors} == {"observations"}
     for data, score in zip(agents(**options), recorded.scores, strict=True):
-        reader = Reader(Followed(TODAY, 0, None), [data], Path("a.json"))
+        reader = Reader(Followed(TODAY, TableSpec()), [data], Path("a.json"))
         Follower(Path("a.json"), data, reader, None).poll()
         tally = Follower(Path("a.json"), data, reader, None).poll()  # as after a restart
         tally.attune(data)

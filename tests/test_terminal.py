@@ -43,5 +43,6 @@ def test_names_stay_text():
 
 def test_an_answer_that_leaves_rivals_standing_says_why():
     lines = command("simulate", "--agents", 5, "--no-report").stdout.splitlines()
-    assert lines[3].split()[::4] == ["h2", "undecided"] and "The state is h0." in lines
-    assert "Not rejected, but behind h0 by a Bayes factor of 100 or more: h2." in lines
+    assert lines[3].split()[::4] == ["h2", "undecided"]
+    assert lines[5].startswith("Undecided: h0, h2 cannot be ruled out. The observations fit")
+    assert lines[6].startswith("Supported does not mean true")

@@ -20,7 +20,7 @@ FROM_AGENTS = [
     m.Alive("a", 1),
     m.Waiting("a", 1, 1, 1, [1], [0]),
     m.Report("a", 1, 1, 1, FLOATS, FLOATS),
-    m.Result("a", 1, 1, m.Findings(FLOATS, INTS, FLOATS)),
+    m.Result("a", 1, 1, m.Findings(FLOATS, INTS, INTS, FLOATS)),
     m.Leave("a", 1, "done"),
 ]
 FROM_COORDINATOR = [

@@ -1,17 +1,17 @@
 """Reads a followed source from mark to mark, so that each row is given once."""
 
 import io
-import re
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
 from msgspec import Struct
 
 from agent.data import AgentData
-from beliefmesh.experiment import AgentSpec, Experiment
+from beliefmesh.experiment import AgentSpec, Experiment, TableSpec
 from beliefmesh.live.follower import Arrival, Follower, spool_of, state_folder, state_path
 from beliefmesh.live.origins import (
     CHUNK,
@@ -22,19 +22,24 @@ from beliefmesh.live.origins import (
     is_stream,
     whole_lines,
 )
-from beliefmesh.live.rows import SYMBOLS, Rows
-from beliefmesh.tables import cells
-from beliefmesh.tables.layout import Layout, is_filler
+from beliefmesh.live.rows import SYMBOLS, Rows, Shape
+from beliefmesh.tables.layout import Layout
 from beliefmesh.tables.sources import COMPRESSED, PARQUET, SPREADSHEETS
 from protocol import limits
-from protocol.arrays import Floats
 from protocol.errors import InputError
 from protocol.messages import Welcome
 
-_MOST_LINES_ABOVE_DATA = 20
-_MOST_TORN_LINES = 3  # a stream may be joined in the middle of a line
 _MOST_COMPLAINTS = 10  # at once
 _LAST_BYTES = 256
+_NOT_FOR_READING = {
+    "evidence",
+    "observations",
+    "label",
+    "columns",
+    "ignore",
+    "model",
+    "independent",
+}
 
 
 @dataclass(frozen=True)
@@ -42,8 +47,11 @@ class Followed:
     """A source, and how to read it."""
 
     path: Path
-    skip_rows: int
-    decimal: str | None
+    table: TableSpec
+    """The options for tables that apply to it."""
+
+    def __hash__(self) -> int:
+        return hash(self.path)
 
     def follow(self, name: str, data: AgentData, welcome: Welcome) -> Follower:
         """The feed of an agent that reads this source itself."""
@@ -56,23 +64,24 @@ class _Mark(Struct):
     layout: Layout | None = None
     rows: int = 0
     ended: bool = False
+    shape: Shape | None = None
 
 
 def followed_by(experiment: Experiment, agent: AgentSpec) -> Followed:
     """What an agent follows: its own observations, the table's, or else standard input."""
 
-    def setting(key: str) -> object:
+    def setting(key: str) -> Any:
         own = getattr(agent, key)
         return getattr(experiment.table, key, None) if own is None else own
 
-    given, skip_rows, decimal = map(setting, ("observations", "skip_rows", "decimal"))
+    given = setting("observations")
     if given is not None and not isinstance(given, str | Path):
         raise InputError(f"--follow needs one file or '-' as {agent.name}'s observations.")
     path = STANDARD_INPUT if given in (None, "-") else experiment.resolve(str(given)).absolute()
     if path.suffix.lower() in (*COMPRESSED, *SPREADSHEETS, *PARQUET):
         raise InputError(f"{path} cannot be read as it grows. Follow a plain text file.")
-    assert isinstance(skip_rows, int | None) and isinstance(decimal, str | None)
-    return Followed(path, skip_rows or 0, decimal)
+    keys = {key.name for key in fields(TableSpec)} - _NOT_FOR_READING
+    return Followed(path, TableSpec(**{key: setting(key) for key in keys}))
 
 
 class Reader:
@@ -85,7 +94,7 @@ class Reader:
         self._origin = Stream(path, spool_of(state)) if is_stream(path) else GrowingFile(path)
         self.replayable = self._origin.replayable
         self._followed, self._name = followed, self._origin.name
-        self._rows = Rows(self._name, agents)
+        self._rows = Rows(self._name, agents, followed.table)
         self._ended, self._preamble = False, b""
 
     @staticmethod
@@ -119,48 +128,30 @@ class Reader:
         at, self._rows.complaints = found.position, []
         # The cut between two reads may fall inside a Windows line ending.
         lines = _lines(whole.removeprefix(b"\n") if at.last.endswith(b"\r") else whole)
-        if before.layout and at.offset:
-            above, rows = _lines(at.head)[: before.layout.skip], before.rows
-            layout, parts = self._rows.parse(before.layout, above, lines, at.lines + 1)
-        elif opened := self._open(lines, found.ended):
-            (layout, parts), rows = opened, 0
-            filled = (n for n in range(layout.skip, len(lines)) if not is_filler(lines[n]))
-            at = Position(head=b"".join(whole.splitlines(True)[: next(filled, layout.skip) + 1]))
-            if before.layout:
-                _say([f"{self._name} is a new file. Going on from its top."])
-        else:
+        fresh = not (before.layout and at.offset)
+        layout = before.layout
+        shape = Shape(layout, _lines(at.head)[: layout.skip]) if layout else None
+        taken = self._rows.take(before.shape or shape, lines, at.lines + 1, fresh, found.ended)
+        if taken is None:
             self._preamble = whole
             return []
+        shape, parts, head = taken
+        rows = 0 if fresh else before.rows
+        if fresh:
+            at = Position(head=b"".join(whole.splitlines(True)[:head]))
+            if before.layout:
+                _say([f"{self._name} is a new file. Going on from its top."])
         _say(self._rows.complaints)
 
         last = (at.last + whole[-_LAST_BYTES:])[-_LAST_BYTES:]
         at = Position(at.offset + len(whole), at.lines + len(lines), at.head, last)
-        end = msgspec.json.encode(_Mark(at, layout, rows + len(parts[0]), found.ended))
+        end = msgspec.json.encode(_Mark(at, shape.layout, rows + len(parts[0]), found.ended, shape))
         self._ended, self._preamble, arrivals = found.ended, b"", []
         for part, coding in zip(parts, self._rows.codings, strict=True):
-            readings = part[max(0, self._followed.skip_rows - rows) :].astype("<f8")
+            readings = part[max(0, (self._followed.table.skip_rows or 0) - rows) :].astype("<f8")
             readings = readings[~np.isnan(readings)] if coding is SYMBOLS else readings
             arrivals.append(Arrival(start, end, readings.tobytes(), found.ended))
         return arrivals
-
-    def _open(self, lines: list[str], ended: bool) -> tuple[Layout, list[Floats]] | None:
-        """Find the layout, once there is a reading to show it. Titles and units may come first."""
-        patient = len(lines) <= _MOST_LINES_ABOVE_DATA and not ended
-        nothing = InputError(f"{self._name} ended without a reading. Check what feeds it.")
-        if ended and all(map(is_filler, lines)):
-            raise nothing
-        try:
-            layout = self._rows.layout_of(lines, self._followed.decimal)
-        except InputError:
-            if patient and sum(map(_has_numbers, lines)) <= _MOST_TORN_LINES:
-                return None
-            raise
-        above = lines[: layout.skip]
-        layout, parts = self._rows.parse(layout, above, lines[layout.skip :], layout.skip + 1)
-        blank = all(np.isnan(part).all() for part in parts)
-        if blank and ended:
-            raise nothing
-        return None if blank and patient else (layout, parts)
 
 
 def _decode(mark: bytes) -> _Mark:
@@ -169,12 +160,6 @@ def _decode(mark: bytes) -> _Mark:
 
 def _lines(data: bytes) -> list[str]:
     return [*io.StringIO(data.decode(errors="replace").replace("\ufeff", ""), newline=None)]
-
-
-def _has_numbers(line: str) -> bool:
-    """Whether a line looks like readings, as opposed to a title, a header or units."""
-    words = [word for word in re.split(r"[,;|\s]", line) if word]
-    return 2 * sum(map(cells.is_number, words)) > len(words)
 
 
 def _say(complaints: list[str]) -> None:

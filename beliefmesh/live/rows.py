@@ -6,11 +6,14 @@ A monitor must outlast a garbled line, so what a recorded run refuses is named a
 import dataclasses
 import io
 import re
+from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from agent.data import AgentData
 from agent.panel import Coding, Panel
+from beliefmesh.experiment import TableSpec
 from beliefmesh.tables import cells
 from beliefmesh.tables.layout import (
     HEAD_LINES,
@@ -27,18 +30,75 @@ from beliefmesh.tables.readings import column_readings, conform
 from protocol.arrays import Bools, Floats
 from protocol.errors import InputError, listing
 
+_MOST_LINES_ABOVE_DATA = 20
+_MOST_TORN_LINES = 3  # a stream may be joined in the middle of a line
+
 SYMBOLS = Coding(dict.fromkeys(positional_names(1)), positional_names(1))
 """For an agent whose evidence is counts."""
+
+
+class Shape(Struct):
+    """What the lines so far say about the next ones. It is stored with an agent's tally."""
+
+    layout: Layout
+    above: list[str]
+    """The lines that preceded the data."""
+
+
+class Taken(NamedTuple):
+    """What some lines gave."""
+
+    shape: Shape
+    readings: list[Floats]
+    """By agent: (rows, columns)."""
+    head: int = 0
+    """For the first lines of a source: how many of them reach its first reading."""
 
 
 class Rows:
     """Parses each line once, for all agents that share a source."""
 
-    def __init__(self, origin: str, agents: list[AgentData]) -> None:
+    def __init__(self, origin: str, agents: list[AgentData], table: TableSpec) -> None:
+        self._spec = table
         self.codings = [a.model.coding if isinstance(a.model, Panel) else SYMBOLS for a in agents]
         self.complaints: list[str] = []
         self._origin, self._agents = origin, agents
         self._names = {cells.fold(name) for coding in self.codings for name in coding.header}
+
+    def take(
+        self, shape: Shape | None, lines: list[str], first: int, fresh: bool, ended: bool
+    ) -> Taken | None:
+        """Parse whole lines, numbered from `first`. None asks for them again, with more.
+
+        `fresh` lines are the top of a file, and `shape` is then that of the file before, if any.
+        """
+        if shape and not fresh:
+            layout, parts = self.parse(shape.layout, shape.above, lines, first)
+            return Taken(Shape(layout, shape.above), parts)
+        if not (opened := self._open(lines, ended)):
+            return None
+        layout, parts = opened
+        filled = (n for n in range(layout.skip, len(lines)) if not is_filler(lines[n]))
+        return Taken(Shape(layout, lines[: layout.skip]), parts, next(filled, layout.skip) + 1)
+
+    def _open(self, lines: list[str], ended: bool) -> tuple[Layout, list[Floats]] | None:
+        """Find the layout, once there is a reading to show it. Titles and units may come first."""
+        patient = len(lines) <= _MOST_LINES_ABOVE_DATA and not ended
+        nothing = InputError(f"{self._origin} ended without a reading. Check what feeds it.")
+        if ended and all(map(is_filler, lines)):
+            raise nothing
+        try:
+            layout = self.layout_of(lines, self._spec.decimal)
+        except InputError:
+            if patient and sum(map(_has_numbers, lines)) <= _MOST_TORN_LINES:
+                return None
+            raise
+        above = lines[: layout.skip]
+        layout, parts = self.parse(layout, above, lines[layout.skip :], layout.skip + 1)
+        blank = all(np.isnan(part).all() for part in parts)
+        if blank and ended:
+            raise nothing
+        return None if blank and patient else (layout, parts)
 
     def layout_of(self, lines: list[str], decimal: str | None) -> Layout:
         """The layout that a source's first lines show, if it has the agents' columns."""
@@ -154,6 +214,12 @@ class Rows:
 
     def _complain(self, text: str) -> None:
         self.complaints.append(f"Passed over {text}")
+
+
+def _has_numbers(line: str) -> bool:
+    """Whether a line looks like readings, as opposed to a title, a header or units."""
+    words = [word for word in re.split(r"[,;|\s]", line) if word]
+    return 2 * sum(map(cells.is_number, words)) > len(words)
 
 
 def _width(layout: Layout) -> int:

@@ -26,6 +26,7 @@ def verdict_of(plan: Plan, conclusion: Conclusion, rows: list[int]) -> dict[str,
         "best": hypotheses[judgement.best[0]] if judgement.best[0] >= 0 else None,
         "hypotheses": hypotheses,
         "verdicts": dict(zip(hypotheses, judgement.verdicts[0].tolist(), strict=False)),
+        "standing": conclusion.standing,
         "pooled": finite(conclusion.pooled[0]),
         "check": {"status": conclusion.check.status},
     }

@@ -152,10 +152,15 @@ def _scores(sensor: Sensor, column: Column, windows: _Windows) -> Floats:
     return np.concatenate(parts)
 
 
-def _judge(columns: list[Column], total: Floats, alpha: float) -> verdicts.Judgement:
+def _judge(
+    columns: list[Column], total: Floats, alpha: float, withheld: int | None = None
+) -> verdicts.Judgement:
+    """A withheld state is no hypothesis at all: left as an untested one, it would always stand."""
     tested = np.any([column.evidence.without_blanks().rows > 0 for column in columns], axis=0)
+    kept = np.arange(len(tested)) != withheld
+    beliefs = total[:, kept] / len(columns)
     return verdicts.judge(
-        total / len(columns), np.broadcast_to(tested, total.shape), len(columns), alpha
+        beliefs, np.broadcast_to(tested[kept], beliefs.shape), len(columns), alpha
     )
 
 
@@ -167,7 +172,7 @@ def _withheld(found: Survey, windows: _Windows, state: int, alpha: float) -> Arr
     for column in columns:
         if not np.isnan(column.evidence.values).all():
             total += _scores(found.fit(column), column, own)
-    return _judge(columns, total, alpha).outcome
+    return _judge(columns, total, alpha, state).outcome
 
 
 def _share(by_state: Collection[Array], outcome: str) -> float | None:
