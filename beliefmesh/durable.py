@@ -1,9 +1,12 @@
 """Files that survive a crash: written atomically, and sealed with a format and a checksum."""
 
 import contextlib
+import errno
 import hashlib
 import os
+import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import quote
@@ -12,6 +15,7 @@ import msgspec
 from msgspec import Struct
 
 from protocol.errors import InputError, RunError
+from protocol.full_disk import DiskFull
 
 _LONGEST_STEM = 120
 _State = TypeVar("_State", bound=Struct)
@@ -23,23 +27,31 @@ class _Sealed(Struct):
     state: msgspec.Raw = msgspec.Raw()
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    """Replace a file, so that a crash or a full disk leaves either the old one or the new."""
+def write_atomically(path: Path, data: bytes, *, mode: int = 0o666, sync: bool = True) -> None:
+    """Replace a file, so that a crash or a full disk leaves either the old one or the new.
+
+    The file has `mode`, less the umask, from its first byte. Without `sync` the write is faster,
+    but may not outlast a power cut.
+    """
     draft = path.with_name(f".{path.name}.draft")
     with writing(path):
+        draft.unlink(missing_ok=True)  # one that a crash left would keep its own mode
         try:
-            with draft.open("wb") as file:
+            with open(draft, "xb", opener=partial(os.open, mode=mode)) as file:
                 file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
+                if sync:
+                    file.flush()
+                    os.fsync(file.fileno())
             draft.replace(path)
-        finally:
+        except BaseException:
             draft.unlink(missing_ok=True)
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+            raise
+        if sync and sys.platform != "win32":  # Windows cannot open a folder
+            folder = os.open(path.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
 
 
 def seal(path: Path, state: Struct, format: int) -> None:
@@ -86,4 +98,5 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise RunError(f"Cannot write {path}: {error.strerror}.") from None
+        kind = DiskFull if error.errno in (errno.ENOSPC, errno.EDQUOT) else RunError
+        raise kind(f"Cannot write {path}: {error.strerror}.") from None
