@@ -19,6 +19,8 @@ import msgspec
 from msgspec import Meta
 
 from beliefmesh.dotted_keys import apply_dotted
+from beliefmesh.given import anchored
+from beliefmesh.given import is_given as is_given
 from beliefmesh.options import GRAPH_KINDS, OPTIONS, ExperimentSource, flag
 from protocol import limits
 from protocol.errors import InputError, listing
@@ -47,7 +49,6 @@ _COLUMNS = Annotated[list[str], _is('a list of columns, such as ["flow", "level"
 _EDGE_COLUMNS = Annotated[
     list[Literal["source", "target", "time", "-"]], _is("a list of source, target, time and -")
 ]
-_PATH_OPTIONS = "evidence", "observations", "model"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -157,9 +158,14 @@ class Experiment:
         """How messages name the experiment."""
         return str(self.path or "the experiment")
 
+    @property
+    def folder(self) -> Path:
+        """What its paths are relative to."""
+        return self.path.parent if self.path else Path()
+
     def resolve(self, path: str | PathLike[str]) -> Path:
         """The file that a path in the experiment means."""
-        return (self.path.parent if self.path else Path()) / Path(path).expanduser()
+        return self.folder / Path(path).expanduser()
 
 
 def load_experiment(source: ExperimentSource, options: Mapping[str, Any]) -> Experiment:
@@ -182,10 +188,12 @@ def load_experiment(source: ExperimentSource, options: Mapping[str, Any]) -> Exp
         chosen = _graph_keys(given.pop("graph"))
         if "path" in chosen:  # an option's path is not relative to the experiment file
             chosen["path"] = str(Path(chosen["path"]).expanduser().absolute())
-        graph = graph | chosen if chosen.get("kind") == graph.get("kind") else chosen
+        kind = chosen.get("kind")
+        same = isinstance(kind, str | None) and kind == graph.get("kind")
+        graph = graph | chosen if same else chosen
     overrides: dict[str, dict[str, Any]] = {"": {}, "graph": {}, "world": {}, "table": {}}
     for name, value in given.items():
-        overrides[OPTIONS[name].section][name] = from_here(name, value) if path else value
+        overrides[OPTIONS[name].section][name] = anchored(name, value, Path()) if path else value
     tabled = bool(table or overrides["table"])
 
     if not isinstance(agents, list | tuple):
@@ -244,28 +252,6 @@ def require_name(text: str, place: str) -> None:
             f"{place} {text!r:.80} must have 1 to {limits.MAX_NAME_LENGTH} printable characters. "
             "Rename it."
         ) from None
-
-
-def is_given(value: Any) -> bool:
-    """Whether a key was given a value. Arrays and data frames have no truth of their own."""
-    return value is not None and not (isinstance(value, dict) and not value)
-
-
-def from_here(name: str, value: Any) -> Any:
-    """An option's value, with any path in it made independent of the experiment file's folder."""
-    if name not in _PATH_OPTIONS:
-        return value
-    if isinstance(value, Mapping):
-        return {key: from_here(name, item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [from_here(name, item) for item in value]
-    if name == "model" and isinstance(value, str):
-        column, equals, model = value.rpartition("=")
-        return f"{column}{equals}{Path(model).expanduser().absolute()}" if ":" in model else value
-    if isinstance(value, str | PathLike):
-        path = Path(value).expanduser()
-        return path.absolute() if path.suffix or path.exists() else value
-    return value
 
 
 def _read_toml(path: Path) -> dict[str, Any]:

@@ -108,7 +108,7 @@ class Journal:
             trajectory,
             course.rounds,
             pids=pids,
-            settling_rounds=course.finished_round - course.rounds,
+            settling_rounds=(course.agreed_round or course.finished_round) - course.rounds,
             seconds=seconds,
             settings=self.settings,
             events=self._events,

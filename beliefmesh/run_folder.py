@@ -6,15 +6,17 @@ import itertools
 import json
 import time
 from collections.abc import Iterator
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from beliefmesh.durable import write_atomically, writing
+from beliefmesh.options import FIGURE_FORMATS
 from beliefmesh.request import NewUnder
 from beliefmesh.result import Result
-from protocol.errors import InputError
+from protocol.errors import InputError, listing
 
 FORMAT = 1
 """Of the settings and the arrays. The summary has its own."""
@@ -27,8 +29,18 @@ TRAJECTORIES = "trajectories.npz"
 TRIALS = "trials.npz"
 SWEEP = "sweep.json"
 CLAIMS = "claims.csv"
+STATE = "state.json"
 
-_TAKEN = EVENTS, REPORT, SETTINGS, SUMMARY, TRAJECTORIES, TRIALS, SWEEP, CLAIMS
+_RUN = EVENTS, REPORT, SETTINGS, SUMMARY, TRAJECTORIES, TRIALS, STATE, SWEEP, CLAIMS
+_DRAWN = "sweep", "claim-[0-9]", "figure-beliefs", "figure-gap", "figure-disagreement"
+_FIGURES = [
+    f"{name}.{end}"
+    for name in (*_DRAWN, "figure-weights", "figure-trials")
+    for end in FIGURE_FORMATS
+]
+_TABLES = [f"table-{name}.csv" for name in ("agents", "history", "trials", "edges")]
+# What a command may write later. A user's own file of such a name would be lost.
+_TAKEN = *_RUN, "points.log", "sweep.csv", *_FIGURES, *_TABLES
 
 
 def create(out: Path | NewUnder, claim: str = EVENTS) -> Path:
@@ -43,7 +55,8 @@ def create(out: Path | NewUnder, claim: str = EVENTS) -> Path:
     for folder in candidates:
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            if not any((folder / name).exists() for name in _TAKEN):
+            taken = [path.name for path in folder.iterdir() if _is_taken(path)]
+            if not taken:
                 with contextlib.suppress(FileExistsError):
                     (folder / claim).touch(exist_ok=False)
                     return folder
@@ -51,7 +64,27 @@ def create(out: Path | NewUnder, claim: str = EVENTS) -> Path:
             raise InputError(
                 f"Cannot write to {folder}: {error.strerror}. Choose another --out."
             ) from None
-    raise InputError(f"{folder} already holds a run. Choose another --out.")
+    ours = claim in taken or EVENTS in taken or SWEEP in taken or not taken
+    what = "a run" if ours else f"{listing(taken)}, which would be replaced"
+    raise InputError(f"{folder} already holds {what}. Choose another --out.")
+
+
+def _is_taken(path: Path) -> bool:
+    return any(fnmatch(path.name.lower(), pattern) for pattern in _TAKEN)
+
+
+@contextlib.contextmanager
+def released_if_refused(folder: Path | None) -> Iterator[None]:
+    """Give a new run's folder back if bad input ends it before any verdict, to allow a retry."""
+    try:
+        yield
+    except InputError:
+        with contextlib.suppress(OSError):
+            if folder and b'{"event": "verdict"' not in (folder / EVENTS).read_bytes():
+                for name in (STATE, SETTINGS, EVENTS):
+                    (folder / name).unlink(missing_ok=True)
+                folder.rmdir()  # unless the user has files there
+        raise
 
 
 def append_event(folder: Path, event: dict[str, Any]) -> None:

@@ -4,12 +4,20 @@ import contextlib
 import dataclasses
 import itertools
 import re
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from beliefmesh.experiment import Experiment, GraphSpec, require_known
+from beliefmesh.python_graphs import (
+    UNUSED_WEIGHTS,
+    is_one_graph,
+    is_weighted,
+    read_nodes,
+    read_pairs,
+)
 from coordinator import graphs
 from coordinator.edges import Edges, closed_group, strong_groups
 from protocol.arrays import Ints
@@ -44,20 +52,34 @@ def load_schedule(experiment: Experiment) -> tuple[list[str], graphs.Graph]:
         names = agent_names(experiment)
         return names, graphs.Computed(_by_round(spec.kind, names))
 
-    given = [spec.kind] if hasattr(spec.kind, "edges") else spec.kind
-    if not isinstance(given, Sequence) or not given:
-        raise InputError(
-            f"{place} is {spec.kind!r:.60}. Give a kind, a file, a networkx graph, "
-            "a list of graphs, or a function of the round."
-        )
-    rounds = [_pairs(graph, place) for graph in given]
+    given = _given_graphs(spec.kind, place)
+    rounds = [read_pairs(graph, place) for graph in given]
     ends = [node for pairs in rounds for pair in pairs for node in pair]
-    nodes = [node for graph in given for node in getattr(graph, "nodes", [])] + ends
+    nodes = [node for graph in given for node in read_nodes(graph)] + ends
     names = agent_names(experiment, list(dict.fromkeys(map(str, nodes))))
     number = _numbering(names, place)
     offset = np.repeat(np.arange(len(rounds)), [len(pairs) for pairs in rounds])
     source, target = number(ends).reshape(-1, 2).T
     return names, _repeating(Edges.tidy(offset, source, target), len(rounds), names, place)
+
+
+def schedule_notes(experiment: Experiment) -> list[str]:
+    """What a given graph holds that is not used."""
+    kind = experiment.graph.kind
+    if isinstance(kind, str) or callable(kind):
+        return []
+    return [UNUSED_WEIGHTS] if any(map(is_weighted, _given_graphs(kind, "graph"))) else []
+
+
+def _given_graphs(given: Any, place: str) -> Sequence[Any]:
+    if is_one_graph(given):
+        return [given]
+    if not isinstance(given, Sequence | np.ndarray) or len(given) == 0:
+        raise InputError(
+            f"{place} is {given!r:.60}. Give a kind, a file, a networkx graph, a list of "
+            "(source, target), an adjacency matrix, a list of graphs, or a function of the round."
+        )
+    return list(given)
 
 
 def agent_names(experiment: Experiment, nodes: list[str] | None = None) -> list[str]:
@@ -122,23 +144,13 @@ def _by_round(function: Callable[[int], Any], names: list[str]) -> Callable[[int
     number = _numbering(names, "the graph function")
 
     def edges(round: int) -> Ints:
-        pairs = _pairs(function(round), f"the graph of round {round}")
+        graph = function(round)
+        pairs = read_pairs(graph, f"the graph of round {round}")
+        if round == 1 and is_weighted(graph):
+            warnings.warn(UNUSED_WEIGHTS, stacklevel=1)
         return number(itertools.chain.from_iterable(pairs)).reshape(-1, 2)
 
     return edges
-
-
-def _pairs(graph: Any, place: str) -> list[tuple[Any, Any]]:
-    """The directed edges of a networkx graph, or of a list of (source, target)."""
-    if hasattr(graph, "edges"):
-        pairs = list(graph.edges())
-        return pairs if graph.is_directed() else pairs + [(b, a) for a, b in pairs]
-    try:
-        return [(source, target) for source, target in graph]
-    except (TypeError, ValueError):
-        raise InputError(
-            f"{place} is {graph!r:.60}. Give a networkx graph or a list of (source, target)."
-        ) from None
 
 
 def _numbering(names: list[str], place: str) -> Callable[[Iterable[Any]], Ints]:

@@ -14,13 +14,14 @@ from beliefmesh.experiment import load_experiment
 from beliefmesh.journal import Journal
 from beliefmesh.request import Request
 from beliefmesh.result import Result
+from beliefmesh.run_folder import released_if_refused
 from beliefmesh.study import open_study
 from coordinator.conclusion import conclude
 from coordinator.course import Course, Span
 from coordinator.edges import Edges
 from coordinator.trajectory import Trajectory
 from protocol import pushsum
-from protocol.arrays import Floats, Ints
+from protocol.arrays import Floats
 from protocol.errors import InputError
 from protocol.messages import Findings, Terms
 
@@ -35,7 +36,8 @@ def simulate_request(request: Request) -> Result:
     if study.plan.live:
         raise InputError("--follow needs agents that keep running. Use `beliefmesh run`.")
     plan, agents = study.plan, study.load_agents()
-    with Journal(plan, study.describe("simulate"), request) as journal:
+    journal = Journal(plan, study.describe("simulate"), request)
+    with released_if_refused(journal.folder), journal:
         network = Network(agents, plan.terms)
         rounds = plan.observing_rounds([learner.recorded_rounds for learner in network.learners])
         trajectory = Trajectory(len(agents), len(plan.terms.hypotheses))
@@ -104,19 +106,8 @@ class Network:
         else:
             bounds = pairwise(edges.offset.searchsorted(np.arange(rounds + 1)).tolist())
             for after, part, (start, end) in zip(path, parts, bounds, strict=True):
-                _deliver(
+                pushsum.deliver(
                     split(states, part), edges.source[start:end], edges.target[start:end], after
                 )
                 states = after
         self.states = states
-
-
-def _deliver(shares: Floats, sources: Ints, targets: Ints, states: Floats) -> None:
-    """Add to `states` the shares that are kept, and those sent along one round's edges."""
-    states += shares
-    if len(sources) <= _FEW:
-        cells = targets + np.arange(0, states.size, states.shape[1])[:, None]
-        np.add.at(states.ravel(), cells.ravel(), shares.take(sources, axis=1).ravel())
-    else:  # a row at a time stays in the processor's cache
-        for row, sent in zip(states, shares, strict=True):
-            np.add.at(row, targets, sent.take(sources))

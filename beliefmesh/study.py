@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -18,8 +18,9 @@ from agent.data import AgentData
 from beliefmesh import __version__, world
 from beliefmesh.capacity import learner_bytes, require_memory
 from beliefmesh.experiment import AgentSpec, Experiment, GraphSpec, TableSpec, is_given
+from beliefmesh.given import model_choices
 from beliefmesh.listed_agents import is_table_backed, load_listed
-from beliefmesh.schedules import load_schedule
+from beliefmesh.schedules import load_schedule, schedule_notes
 from beliefmesh.tables.sources import named_files
 from beliefmesh.truth import describe_truth
 from coordinator.graphs import Ring
@@ -42,6 +43,7 @@ class Study:
     plan: Plan
     tables: "TableAgents | None" = None
     """`[table]`, if it had to be read for the agents' or the hypotheses' names."""
+    notes: Sequence[str] = ()
 
     def load_agents(self) -> list[AgentData]:
         """Every agent's data, for a launcher that is trusted with them."""
@@ -95,15 +97,16 @@ class Study:
         if not isinstance(graph["kind"], str):
             graph["kind"] = _GIVEN
         specs = [spec for spec in (experiment.table, *experiment.agents) if spec]
-        named = [spec.evidence for spec in specs]
-        if not plan.live:  # a followed file is meant to change
-            named += [spec.observations for spec in specs]
-        files = [
-            file
-            for value in (experiment.graph.path, *named)
-            for file in named_files(experiment, value)
+        files = named_files(experiment, experiment.graph.path)
+        # A followed file is meant to change.
+        for role in ["evidence"] if plan.live else ["evidence", "observations"]:
+            files += [f for s in specs for f in named_files(experiment, getattr(s, role), role)]
+        files += [
+            experiment.resolve(choice.rpartition(":")[0])
+            for spec in specs
+            for _, choice in model_choices(spec.model)
+            if isinstance(choice, str) and ":" in choice
         ]
-        files += [file for spec in specs for file in _model_files(experiment, spec.model)]
         inputs = {}
         for path in dict.fromkeys([experiment.path, *files]):
             if path is not None and path.is_file():
@@ -120,7 +123,7 @@ class Study:
             "batch": experiment.settings.batch if tabled else plan.terms.batch,
             "graph": graph,
             "table": experiment.table and _public(experiment, experiment.table),
-            "notes": self.tables.notes if self.tables else [],
+            "notes": [*self.notes, *(self.tables.notes if self.tables else [])],
             "world": experiment.world and asdict(experiment.world) | {"agents": len(plan.names)},
             **describe_truth(experiment, hypotheses),
             "inputs": inputs,
@@ -193,7 +196,7 @@ def open_study(experiment: Experiment) -> Study:
     require_memory(
         100 * graph.density(len(names)), f"One round of this graph on {len(names):,} agents"
     )
-    return Study(experiment, plan, tables)
+    return Study(experiment, plan, tables, schedule_notes(experiment))
 
 
 def _require_followable(experiment: Experiment) -> None:
@@ -212,21 +215,11 @@ def _open_tables(experiment: Experiment) -> "TableAgents":
     return TableAgents(experiment, experiment.settings.follow)
 
 
-def _model_files(experiment: Experiment, model: Any) -> list[Path]:
-    """The files in choices of the form [COLUMN=]path.py:Class."""
-    choices = model.values() if isinstance(model, dict) else model
-    return [
-        experiment.resolve(choice.rpartition("=")[2].rpartition(":")[0])
-        for choice in (choices if isinstance(model, dict | list | tuple) else [model])
-        if isinstance(choice, str) and ":" in choice
-    ]
-
-
 def _public(experiment: Experiment, table: TableSpec) -> dict[str, Any]:
     """The settings for tables as JSON, with a mere mention of data or code given in Python."""
     public = {key: value for key, value in vars(table).items() if value is not None}
     for key in public.keys() & {"evidence", "observations"}:
-        public[key] = [str(file) for file in named_files(experiment, public[key])] or _GIVEN
+        public[key] = [str(file) for file in named_files(experiment, public[key], key)] or _GIVEN
     if not isinstance(public.get("label", ""), str | int):
         public["label"] = _GIVEN
     return dict(msgspec.to_builtins(public, enc_hook=lambda _: _GIVEN))

@@ -46,6 +46,9 @@ class Course:
         self.settled: Floats | None = None
         """The members' states, once they agree."""
         self.spread = math.inf
+        self.agreed_round: int | None = None
+        """The first round, from the last observation on, after which the first trial agreed."""
+        self._before: Floats | None = None
         self._plan, self._trajectory = plan, trajectory
         self._start = start
         self._settling_from = max(start, rounds + 1)
@@ -86,12 +89,36 @@ class Course:
         """Take the oldest span's last states, (members, width), and its samples."""
         span = self.pending.popleft()
         self.finished_round = span.first + span.count - 1
-        self._trajectory.add(span.first + span.samples, self.members, samples)
-        self._trajectory.add_edges(span.first, span.count, span.edges)
-        if self.finished_round >= self.rounds:
-            self.spread = pushsum.spread(states)
-            if self.spread <= pushsum.TOLERANCE:
-                self.settled = states
+        if self.agreed_round is None:
+            self._trajectory.add(span.first + span.samples, self.members, samples)
+            self._trajectory.add_edges(span.first, span.count, span.edges)
+        if self.finished_round < self.rounds:
+            return
+        self.spread, first = pushsum.spread(states), pushsum.first_trial(states, self._plan.terms)
+        if self.agreed_round is None and pushsum.spread(first) <= pushsum.TOLERANCE:
+            self.agreed_round = self._find_agreement(span)
+        self._before = first
+        if self.spread <= pushsum.TOLERANCE:
+            self.settled = states
+
+    def _find_agreement(self, span: Span) -> int:
+        """Agents report only a span's end, so its rounds are mixed again here, one by one."""
+        if span.observing or self._before is None:
+            return self.finished_round
+        states = np.ascontiguousarray(self._before.T)
+        for offset in range(span.count):
+            edges = span.edges.between(offset, offset + 1)
+            sources, targets = edges.source, edges.target
+            if self.members[-1] >= len(self.members):
+                sources, targets = map(self.members.searchsorted, (sources, targets))
+            parts = np.bincount(sources, minlength=len(self.members)).astype(float) + 1
+            shares = pushsum.split(states, parts)
+            states = np.zeros(states.shape)
+            pushsum.deliver(shares, sources, targets, states)
+            if pushsum.spread(states.T) <= pushsum.TOLERANCE:
+                break
+        self._trajectory.end_at(span.first + offset, self.members, states.T)
+        return span.first + offset
 
     def _unsettled(self, spent: int) -> str:
         state = (

@@ -45,6 +45,11 @@ class Trajectory:
         states[:, members] = samples[:room]
         self.states.update(zip(rounds[:room].tolist(), states, strict=True))
 
+    def end_at(self, last: int, members: Ints, states: Floats) -> None:
+        """Make these states, (members, 1 + hypotheses), the last sample."""
+        self.states = {number: kept for number, kept in self.states.items() if number < last}
+        self.add(np.array([last]), members, states[None])
+
     def add_edges(self, first: int, count: int, edges: Edges) -> None:
         """Keep a span's edges, while they follow on from round 1 and there is room."""
         count = min(count, _MOST_GRAPH_ROUNDS - self.graph_rounds)

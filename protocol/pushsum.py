@@ -6,11 +6,12 @@ and sent in this form, never as w / y, so that nothing is lost when y underflows
 
 import numpy as np
 
-from protocol.arrays import Floats
+from protocol.arrays import Floats, Ints
 from protocol.messages import Terms
 
 LEAST_WEIGHT = 1e-200
 TOLERANCE = 1e-9
+_FEW_EDGES = 1000
 
 
 def anchor(scores: Floats) -> Floats:
@@ -24,6 +25,17 @@ def split(state: Floats, parts: float | Floats) -> Floats:
     Multiplying by 1 / parts instead would round the same way every time, and leak mass.
     """
     return state / parts
+
+
+def deliver(shares: Floats, sources: Ints, targets: Ints, states: Floats) -> None:
+    """Add to `states`, (width, agents), the shares kept and those sent along a round's edges."""
+    states += shares
+    if len(sources) <= _FEW_EDGES:
+        cells = targets + np.arange(0, states.size, states.shape[1])[:, None]
+        np.add.at(states.ravel(), cells.ravel(), shares.take(sources, axis=1).ravel())
+    else:  # a row at a time stays in the processor's cache
+        for row, sent in zip(states, shares, strict=True):
+            np.add.at(row, targets, sent.take(sources))
 
 
 def beliefs(states: Floats) -> Floats:

@@ -51,7 +51,7 @@ def test_traffic_and_run_folder_hold_no_private_data(sabotage, tmp_path):
     shares = {pid: [m for m in each if isinstance(m, list)] for pid, each in messages.items()}
     assert shares.pop(launcher.pid) == []
     # Every edge of every round was served by its own source: two edges an agent.
-    assert {len(each) for each in shares.values()} == {2 * (30 + summary["settling_rounds"])}
+    assert {len(each) for each in shares.values()} == {2 * events("out", "finished")[0]["round"]}
 
     counts = [np.bincount(seen).tolist() for seen in observed]
     secrets = {*leaves(EVIDENCE), *map(sum, EVIDENCE), *leaves(counts)} - set(sent)

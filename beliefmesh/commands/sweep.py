@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from beliefmesh.narrative import TextTable
-    from beliefmesh.sweeps.folder import Recipe
+    from beliefmesh.stored_request import StoredRequest
 
 _MOST_ROWS = 40
 
@@ -51,14 +51,13 @@ def _sweep(arguments: argparse.Namespace) -> int:
     from beliefmesh.sweeps.runner import run_sweep
     from beliefmesh.terminal import print_parts, tabulate
 
-    recipe = _recipe(arguments)
-    vary = _parse_vary(recipe.vary)
+    request = _request(arguments)
+    vary = _parse_vary(request.vary)
     out = arguments.out or NewUnder(Path("runs"))
     if arguments.resume:
         out = arguments.resume.absolute()
-    with contextlib.chdir(recipe.directory):
-        points = make_grid(recipe.experiment, vary, recipe.options)
-        table, folder = run_sweep(points, arguments.workers, arguments.scheduler, out, True, recipe)
+    points = make_grid(request.experiment, vary, request.options, request.folder)
+    table, folder = run_sweep(points, arguments.workers, arguments.scheduler, out, True, request)
     assert folder is not None
     more = [Text(f"and {len(points) - _MOST_ROWS:,} more")] if len(points) > _MOST_ROWS else []
     print_parts([tabulate(_overview(table, list(vary))), *more, Text(f"\nTable: {folder / TABLE}")])
@@ -74,21 +73,18 @@ def _sweep(arguments: argparse.Namespace) -> int:
     return Exit.FAILED if len(failed) else Exit.DONE
 
 
-def _recipe(arguments: argparse.Namespace) -> "Recipe":
-    from beliefmesh.sweeps.folder import Recipe, read_recipe
+def _request(arguments: argparse.Namespace) -> "StoredRequest":
+    from beliefmesh.stored_request import StoredRequest
+    from beliefmesh.sweeps.folder import read_request
 
-    typed = Recipe(str(Path.cwd()), arguments.experiment, arguments.vary, given_options(arguments))
+    typed = StoredRequest(
+        str(Path.cwd()), arguments.experiment, given_options(arguments), vary=arguments.vary
+    )
     if arguments.resume is None:
         return typed
     if typed.experiment or typed.vary or typed.options or arguments.out:
         raise InputError("--resume uses the sweep's own settings and folder. Leave the others out.")
-    recipe = read_recipe(arguments.resume)
-    if not Path(recipe.directory).is_dir():
-        raise InputError(
-            f"The sweep began in {recipe.directory}, which is gone. "
-            f"Repeat its command with --out {arguments.resume}."
-        )
-    return recipe
+    return read_request(arguments.resume)
 
 
 def _parse_vary(texts: list[str]) -> dict[str, list[Any]]:

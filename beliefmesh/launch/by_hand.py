@@ -67,7 +67,7 @@ def _see_off_again(request: Request, result: Result) -> None:
     """State beside a result means that the coordinator was killed while saying goodbye."""
     assert result.folder
     stored = state.load(result.folder)
-    launch = state.resumed_request(request, stored.recipe).launch
+    launch = stored.recipe.under(request).launch
     if launch.listen and launch.key:
         verdicts = [*result.verdicts.values()]
         error = "The check failed." if result.outcome == "failed" else ""

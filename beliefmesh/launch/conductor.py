@@ -9,12 +9,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from beliefmesh import capacity, loading, run_folder
 from beliefmesh.experiment import load_experiment
 from beliefmesh.journal import Journal
 from beliefmesh.launch import state
 from beliefmesh.request import Request
 from beliefmesh.result import Result
+from beliefmesh.stored_request import StoredRequest, asks_nothing, require_same_run
 from beliefmesh.study import Study, open_study
 from coordinator.conclusion import Conclusion
 from coordinator.driver import Switchboard
@@ -57,25 +60,33 @@ def finished_result(request: Request) -> Result | None:
         result = loading.load(folder)
     except RunError:  # it ended without an answer, and may be tried again
         return None
-    state.require_same_options(folder, result.settings, request.options)
+    if not asks_nothing(request):
+        if stored := result.settings.get("request"):
+            request = msgspec.convert(stored, StoredRequest).under(request)
+        study = open_study(load_experiment(request.experiment, request.options))
+        require_same_run(folder, result.settings, _describe(study, request, ""))
     return result
 
 
 def prepare(request: Request, command: str) -> Prepared:
     """Read the public side of a request, or of the stored one that it resumes."""
-    folder, stored, directory = request.launch.resume, None, Path.cwd()
+    folder, stored = request.launch.resume, None
     if folder is not None:
         stored = state.load(folder)
         if (began := loading.read_settings(folder)["command"]) != command:
             raise InputError(f"Resume {folder} as it began: `beliefmesh {began} --resume`.")
-        request = state.resumed_request(request, stored.recipe)
-        if Path(stored.recipe.directory).is_dir():
-            directory = Path(stored.recipe.directory)
-    with contextlib.chdir(directory):
-        study = open_study(load_experiment(request.experiment, request.options))
+        request = stored.recipe.under(request)
+    study = open_study(load_experiment(request.experiment, request.options))
     capacity.require_network_size(study.plan)
     reserve_descriptors(len(study.plan.names))
-    return Prepared(request, study, directory, stored)
+    return Prepared(request, study, stored=stored)
+
+
+def _describe(study: Study, request: Request, command: str) -> dict[str, Any]:
+    settings = study.describe(command)
+    if request.out or request.launch.resume:
+        settings["request"] = msgspec.to_builtins(StoredRequest.of(request))
+    return settings
 
 
 class Conductor:
@@ -86,7 +97,6 @@ class Conductor:
     ) -> None:
         plan = prepared.study.plan
         self.journal, self.board = journal, board
-        self._recipe = state.recipe_of(prepared.request, prepared.directory)
         self._trajectory = Trajectory(len(plan.names), len(plan.terms.hypotheses))
         memory = Memory(secrets.randbits(62))
         if prepared.stored:
@@ -109,7 +119,8 @@ class Conductor:
 
     def remember(self, memory: Memory) -> None:
         if self.journal.folder:
-            state.save(self.journal.folder, self._recipe, memory, self._trajectory)
+            request = msgspec.convert(self.journal.settings["request"], StoredRequest)
+            state.save(self.journal.folder, request, memory, self._trajectory)
 
     def run(self, attend: Callable[[], None], see_off: bool) -> Result:
         """Serve until there is a result. `attend` is called between turns.
@@ -166,17 +177,19 @@ def conducting(
     """Open or reopen the run folder, and give a conductor for it."""
     request, folder = prepared.request, prepared.request.launch.resume
     with contextlib.ExitStack() as stack:
-        with contextlib.chdir(prepared.directory):
-            settings = prepared.study.describe(command)
+        settings = _describe(prepared.study, request, command)
         earlier = []
         if folder is not None:
             stack.enter_context(state.locked(folder))
             stored = loading.read_settings(folder)
             settings["repeat"] = stored.get("repeat")
-            state.require_same_settings(folder, stored, settings)
+            require_same_run(folder, stored, settings)
             earlier = loading.read_events(folder)
             (folder / run_folder.SUMMARY).unlink(missing_ok=True)  # of a failure or a stop
-        journal = stack.enter_context(Journal(prepared.study.plan, settings, request, earlier))
+        journal = Journal(prepared.study.plan, settings, request, earlier)
+        if folder is None:
+            stack.enter_context(run_folder.released_if_refused(journal.folder))
+        stack.enter_context(journal)
         if folder is not None:
             journal.event("resumed", message=f"Resuming the run in {folder}.")
         elif journal.folder:

@@ -2,29 +2,23 @@
 
 import hashlib
 import json
+import shutil
+import sys
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
-from beliefmesh import run_folder
-from beliefmesh.durable import writing
+from beliefmesh import __version__, run_folder
+from beliefmesh.durable import file_stem, writing
 from beliefmesh.loading import read_json, reading
 from beliefmesh.request import NewUnder
+from beliefmesh.stored_request import StoredRequest
+from beliefmesh.sweeps.grid import Point, fingerprint
 from beliefmesh.sweeps.rows import Row
 from protocol.errors import InputError
 
 TABLE = "sweep.csv"
 _POINTS = "points.log"
-
-
-class Recipe(msgspec.Struct):
-    """A sweep as it was typed, and where."""
-
-    directory: str
-    experiment: str | None
-    vary: list[str]
-    options: dict[str, Any]
 
 
 class SweepFolder:
@@ -34,22 +28,41 @@ class SweepFolder:
     point does. A line that a crash has damaged fails its checksum, and its point is run again.
     """
 
-    def __init__(self, out: Path | NewUnder, fingerprint: str, recipe: Recipe | None) -> None:
-        self._fingerprint = fingerprint
+    def __init__(
+        self, out: Path | NewUnder, points: list[Point], request: StoredRequest | None
+    ) -> None:
+        self._fingerprint = fingerprint(points, __version__)
+        document = {"format": run_folder.FORMAT, "command": msgspec.to_builtins(request)}
         if isinstance(out, Path) and (out / run_folder.SWEEP).exists():
             self.path = out
             with reading(out / run_folder.SWEEP) as path:
-                saved = read_json(path, run_folder.FORMAT)["fingerprint"]
-            if saved != fingerprint:
+                document = read_json(path, run_folder.FORMAT)
+                saved, version = document["fingerprint"], document.get("version", "0.1.0")
+            if saved == self._fingerprint:
+                return
+            if saved != fingerprint(points, version):
                 raise InputError(
-                    f"{out} holds a sweep with other settings, other input files or another "
-                    "version. Restore those to resume it, or choose another --out."
+                    f"{out} holds a sweep with other settings or other input files. "
+                    "Restore those to resume it, or choose another --out."
                 )
+            self._set_aside(version)
         else:
             self.path = run_folder.create(out, claim=run_folder.SWEEP)
-            command = msgspec.to_builtins(recipe)
-            document = {"format": run_folder.FORMAT, "fingerprint": fingerprint, "command": command}
-            run_folder.write_json(self.path / run_folder.SWEEP, document)
+        document |= {"fingerprint": self._fingerprint, "version": __version__}
+        run_folder.write_json(self.path / run_folder.SWEEP, document)
+
+    def _set_aside(self, version: str) -> None:
+        """Keep another release's points, but never mix them with this one's."""
+        kept = self.path / file_stem(f"from-{version}")
+        with writing(kept):
+            kept.mkdir(exist_ok=True)
+            for path in (*self.path.glob("sweep.*"), *self.path.glob(_POINTS)):
+                shutil.copy2(path, kept)
+        print(
+            f"This sweep began under beliefmesh {version}, whose verdicts may differ, so every "
+            f"point is run again. Its own results are kept in {kept}.",
+            file=sys.stderr,
+        )
 
     def read(self) -> dict[int, list[Row]]:
         """The finished points' rows, by the points' numbers."""
@@ -68,12 +81,12 @@ class SweepFolder:
         return hashlib.sha256(self._fingerprint.encode() + text).hexdigest()[:16].encode()
 
 
-def read_recipe(folder: Path) -> Recipe:
+def read_request(folder: Path) -> StoredRequest:
     """The command that began the sweep in `folder`."""
     if not (folder / run_folder.SWEEP).exists():
         raise InputError(f"{folder} has no {run_folder.SWEEP}. Give a sweep's folder.")
     with reading(folder / run_folder.SWEEP) as path:
-        recipe = read_json(path, run_folder.FORMAT)["command"]
-        if recipe is None:
+        request = read_json(path, run_folder.FORMAT)["command"]
+        if request is None:
             raise InputError(f"The sweep in {folder} began in Python. Repeat that call to resume.")
-        return msgspec.convert(recipe, Recipe)
+        return msgspec.convert(request, StoredRequest)

@@ -13,13 +13,15 @@ from typing import Any
 import cloudpickle
 
 from beliefmesh import __version__
-from beliefmesh.experiment import from_here, load_experiment, require_known
-from beliefmesh.options import GRAPH_KINDS, OPTIONS, ExperimentSource
+from beliefmesh.experiment import load_experiment, require_known
+from beliefmesh.given import anchored
+from beliefmesh.options import OPTIONS, ExperimentSource
 from beliefmesh.study import open_study
 from protocol.errors import InputError
 
 MOST_POINTS = 100_000
 _BULKY_BYTES = 10**6
+_HERE = Path()
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,10 @@ class Point:
 
 
 def make_grid(
-    experiment: ExperimentSource, vary: Mapping[str, Any], options: Mapping[str, Any]
+    experiment: ExperimentSource,
+    vary: Mapping[str, Any],
+    options: Mapping[str, Any],
+    folder: Path = _HERE,
 ) -> list[Point]:
     """Every combination of the varied values, with the first setting changing slowest."""
     if not isinstance(vary, Mapping) or not vary:
@@ -50,8 +55,7 @@ def make_grid(
             raise InputError(f"`{name}` is both varied and fixed. Leave one out.")
     if (size := math.prod(map(len, axes.values()))) > MOST_POINTS:
         raise InputError(f"The grid has {size:,} points, over {MOST_POINTS:,}. Vary less at once.")
-    if isinstance(experiment, str | PathLike):
-        experiment = Path(experiment).absolute()
+    experiment = anchored("experiment", experiment, folder)
 
     points: list[Point] = []
     inputs: dict[tuple[str, Any], dict[str, str]] = {}  # by setting and label, where it first came
@@ -59,7 +63,7 @@ def make_grid(
     for choice in itertools.product(*(axis.items() for axis in axes.values())):
         labels = {name: label for name, (label, _) in zip(axes, choice, strict=True)}
         chosen = {**options, **{name: v for name, (_, v) in zip(axes, choice, strict=True)}}
-        chosen = {name: _anchored(name, value) for name, value in chosen.items()}
+        chosen = {name: anchored(name, value, folder) for name, value in chosen.items()}
         try:
             loaded = load_experiment(experiment, chosen)
             # Reading large files at every point would take longer than the sweep itself.
@@ -79,12 +83,12 @@ def make_grid(
     return points
 
 
-def fingerprint(points: list[Point]) -> str:
+def fingerprint(points: list[Point], version: str) -> str:
     """A hash that changes with any setting or input, so that two sweeps are never mixed."""
     digest = hashlib.sha256()
     for point in points:
         options = sorted((name, v) for name, v in point.options.items() if v is not None)
-        parts = point.labels, point.experiment, options, point.inputs, point.version
+        parts = point.labels, point.experiment, options, point.inputs, version
         digest.update(json.dumps(parts, default=_stand_in).encode())
     return digest.hexdigest()
 
@@ -120,13 +124,6 @@ def _label(name: str, value: Any, place: int) -> Any:
             return value[0] if value[0] == value[1] else f"{value[0]}-{value[1]}"
         return str(list(value))
     return f"{name} {place}"
-
-
-def _anchored(name: str, value: Any) -> Any:
-    """An option's value, with the paths in it made absolute."""
-    if name == "graph" and isinstance(value, str | PathLike) and value not in GRAPH_KINDS:
-        return Path(value).absolute() if Path(value).exists() else value
-    return from_here(name, value)
 
 
 def _require_effect(points: list[Point], axes: Iterable[str]) -> None:

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from beliefmesh.options import ExperimentSource, Options, StrPath
 from beliefmesh.request import NewUnder
-from beliefmesh.sweeps.folder import TABLE, Recipe, SweepFolder
-from beliefmesh.sweeps.grid import Point, fingerprint, make_grid
+from beliefmesh.stored_request import StoredRequest
+from beliefmesh.sweeps.folder import TABLE, SweepFolder
+from beliefmesh.sweeps.grid import Point, make_grid
 from beliefmesh.sweeps.rows import COLUMNS, NUMBERS, Row
 from beliefmesh.sweeps.workers import open_workers, run_points
 
@@ -46,13 +47,13 @@ def run_sweep(
     scheduler: Any,
     out: Path | NewUnder | None,
     progress: bool,
-    recipe: Recipe | None = None,
+    request: StoredRequest | None = None,
 ) -> tuple["DataFrame", Path | None]:
     """The table, and the folder that it was saved in."""
     with open_workers(workers, scheduler, len(points)) as executor:
-        folder = SweepFolder(out, fingerprint(points), recipe) if out else None
+        folder = SweepFolder(out, points, request) if out else None
         done = folder.read() if folder else {}
-        if folder and recipe:
+        if folder and request:
             print(
                 f"{len(done):,} of {len(points):,} points are done. If this is interrupted, "
                 f"go on with: beliefmesh sweep --resume {shlex.quote(str(folder.path))}",
@@ -60,7 +61,7 @@ def run_sweep(
             )
         finishing = run_points(executor, {n: p for n, p in enumerate(points) if n not in done})
         if progress:
-            finishing = _with_progress(finishing, len(done), len(points), bool(recipe))
+            finishing = _with_progress(finishing, len(done), len(points), bool(request))
         for number, rows in finishing:
             done[number] = rows
             if folder:

@@ -1,6 +1,6 @@
 """Chooses each column's model, and fits it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,9 +12,11 @@ from agent.episodic import EpisodicCategorical, EpisodicGaussian, Squashed
 from agent.model import Model
 from agent.sensor import Conjugate, Sensor, Surrogate
 from beliefmesh.experiment import Experiment, require_known
+from beliefmesh.given import model_choices
 from beliefmesh.options import MODELS
 from beliefmesh.tables.recordings import Labelled
 from protocol.arrays import Floats
+from protocol.errors import InputError
 
 _CONJUGATE: dict[str, Callable[[Floats], Model]] = {
     "gaussian": Gaussian,
@@ -37,14 +39,16 @@ class Choices:
 
 def read_choices(experiment: Experiment, given: Any, evidence: Labelled) -> Choices:
     """Read `model`: one choice, a mapping by column, or a list of MODEL and COLUMN=MODEL."""
-    pairs = list(given.items()) if isinstance(given, Mapping) else []
-    if not isinstance(given, Mapping):
-        for item in given if isinstance(given, list | tuple) else [given or "auto"]:
-            pairs.append(item.rpartition("=")[::2] if isinstance(item, str) else ("", item))
     chosen = {
         evidence.find(column) if column else "": _choice(experiment, choice)
-        for column, choice in pairs
+        for column, choice in model_choices(given)
     }
+    counted = all(choice in ("auto", "bins", "categorical") for choice in chosen.values())
+    if experiment.settings.rule == "surrogate" and not counted:
+        raise InputError(
+            "The surrogate rule counts bins or symbols. Give it --model bins or categorical, "
+            "or leave out --rule."
+        )
     return Choices(chosen.pop("", "auto"), chosen)
 
 
@@ -55,7 +59,7 @@ def fit(episodes: Episodes, text: bool, choice: Any, independent: bool, surrogat
     least, most = values.min(), values.max()
     two_valued = not np.any((values > least) & (values < most))
     if surrogate:
-        kind = "categorical" if text or two_valued else "bins"
+        kind = "categorical" if text or two_valued or choice == "categorical" else "bins"
         return Surrogate(kind, _CONJUGATE[kind](values), episodes, independent=True)
     if not isinstance(choice, str) and not text:
         return Conjugate(choice.name, choice, episodes, independent)

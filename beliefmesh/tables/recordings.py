@@ -109,7 +109,7 @@ class Labelled(Recordings):
 
 def read_observations(experiment: Experiment, spec: TableSpec, like: Labelled) -> Recordings:
     """Read the one recording that is to be judged."""
-    sources = recordings(experiment, spec.observations)
+    sources = recordings(experiment, spec.observations, "observations")
     if len(sources) > 1:
         raise InputError(f"The observations are {len(sources)} recordings. Give one at a time.")
     return _read(spec, sources, "observations", like)

@@ -12,21 +12,22 @@ from typing import Any
 import numpy as np
 
 from beliefmesh.experiment import Experiment
+from beliefmesh.given import PARQUET as PARQUET
+from beliefmesh.given import SPREADSHEETS as SPREADSHEETS
+from beliefmesh.given import TABLE_SUFFIXES, are_paths
 from beliefmesh.tables import cells
 
 COMPRESSED: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-SPREADSHEETS = ".xlsx", ".xlsm"
-PARQUET = ".parquet", ".pq"
-_SUFFIXES = ".csv", ".tsv", ".tab", ".txt", ".dat", ".data", *COMPRESSED, *SPREADSHEETS, *PARQUET
 
 
-def recordings(experiment: Experiment, value: Any) -> list[Any]:
+def recordings(experiment: Experiment, value: Any, role: str = "evidence") -> list[Any]:
     """Paths, data frames and arrays. A folder or a pattern gives its files, and each file once."""
     if isinstance(value, str | PathLike):
         return _files(experiment.resolve(value))
     if isinstance(value, np.ndarray) and value.ndim == 3:
         return list(value)
-    if not isinstance(value, list | tuple) or not value or not _is_recording(value[0]):
+    listed = isinstance(value, list | tuple) and any(map(_is_table, [*value[:1], *value[-1:]]))
+    if not listed and not are_paths(role, value, experiment.folder):
         return [value]
     found = [part for item in value for part in recordings(experiment, item)]
     distinct = {
@@ -36,10 +37,10 @@ def recordings(experiment: Experiment, value: Any) -> list[Any]:
     return list(distinct.values())
 
 
-def named_files(experiment: Experiment, value: Any) -> list[Path]:
+def named_files(experiment: Experiment, value: Any, role: str = "evidence") -> list[Path]:
     """The files among recordings, which may be given by state."""
     values = value.values() if isinstance(value, Mapping) else [value]
-    found = [part for item in values for part in recordings(experiment, item)]
+    found = [part for item in values for part in recordings(experiment, item, role)]
     return [part for part in found if isinstance(part, Path)]
 
 
@@ -48,13 +49,11 @@ def file_label(path: Path) -> str:
     return (path.with_suffix("") if path.suffix.lower() in COMPRESSED else path).stem
 
 
-def _is_recording(item: Any) -> bool:
-    """Whether a list's item is a whole recording, as opposed to a reading or a row."""
-    if isinstance(item, str):  # otherwise it is a symbol
-        return Path(item).suffix.lower() in _SUFFIXES or "/" in item or Path(item).exists()
+def _is_table(item: Any) -> bool:
+    """Whether a list's item holds a whole recording, as opposed to a reading or a row."""
     if isinstance(item, list | tuple):
         return bool(item) and isinstance(item[0], list | tuple)
-    return isinstance(item, PathLike) or bool(getattr(item, "shape", ()))
+    return bool(getattr(item, "shape", ()))
 
 
 def _files(path: Path) -> list[Path]:
@@ -62,7 +61,7 @@ def _files(path: Path) -> list[Path]:
         found = [
             file
             for file in path.rglob("*")
-            if file.suffix.lower() in _SUFFIXES
+            if file.suffix.lower() in TABLE_SUFFIXES
             and not any(part.startswith((".", "~$")) for part in file.relative_to(path).parts)
         ]
     elif path.exists():

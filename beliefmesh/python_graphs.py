@@ -1,0 +1,84 @@
+"""One round's graph as Python gives it: from networkx, as (source, target) pairs or as a matrix."""
+
+from collections.abc import Iterable, Sized
+from typing import Any
+
+import numpy as np
+
+from protocol.arrays import Floats
+from protocol.errors import InputError
+
+UNUSED_WEIGHTS = (
+    "The graph's weights are not used. Push-sum sends an equal share along each edge, and its "
+    "settled beliefs do not depend on weights."
+)
+
+
+def is_one_graph(value: Any) -> bool:
+    """Whether a value is one graph, as opposed to a list of graphs."""
+    if hasattr(value, "edges") or len(getattr(value, "shape", ())) == 2:
+        return True
+    first = next(iter(value), None) if isinstance(value, list | tuple | set) else None
+    row = isinstance(first, list | tuple | np.ndarray) and len(first) > 0
+    return row and (isinstance(first[0], str) or not isinstance(first[0], Sized))  # type: ignore[index]
+
+
+def read_pairs(graph: Any, place: str) -> list[tuple[Any, Any]]:
+    """The directed edges. Row i and column j of a matrix mean that i sends to j."""
+    if hasattr(graph, "edges"):
+        pairs = list(graph.edges())
+        return pairs if graph.is_directed() else pairs + [(b, a) for a, b in pairs]
+    if (matrix := _matrix(graph)) is not None:
+        if not (matrix >= 0).all():
+            raise InputError(f"{place} has a negative or missing entry. Use 0 for no edge.")
+        nodes = list(read_nodes(graph))
+        return [(nodes[row], nodes[column]) for row, column in np.argwhere(matrix).tolist()]
+    try:
+        rows = graph.to_numpy() if hasattr(graph, "to_numpy") else graph
+        return [(source, target) for source, target in rows]
+    except (TypeError, ValueError):
+        raise InputError(
+            f"{place} is {graph!r:.60}. Give a networkx graph, a square matrix, or a list of "
+            "(source, target) with nothing more in each."
+        ) from None
+
+
+def read_nodes(graph: Any) -> Iterable[Any]:
+    """The nodes that a graph lists apart from its edges."""
+    if hasattr(graph, "edges"):
+        return list(graph.nodes)
+    matrix = _matrix(graph)
+    return [] if matrix is None else list(getattr(graph, "columns", range(len(matrix))))
+
+
+def is_weighted(graph: Any) -> bool:
+    """Whether some edges weigh more than others."""
+    if hasattr(graph, "edges"):
+        return len({weight for *_, weight in graph.edges(data="weight", default=1)}) > 1
+    matrix = _matrix(graph)
+    if matrix is None:
+        return False
+    return len(np.unique(matrix[(matrix > 0) & ~np.eye(len(matrix), dtype=bool)])) > 1
+
+
+def _matrix(graph: Any) -> Floats | None:
+    """The graph as an adjacency matrix, if it is one. Tuples are always pairs."""
+    if isinstance(graph, list | tuple):
+        if not graph or not all(isinstance(row, list | np.ndarray) for row in graph):
+            return None
+    elif not hasattr(graph, "shape"):
+        return None
+    if hasattr(graph, "columns"):
+        if set(graph.columns) != set(graph.index):
+            return None
+        graph = graph.loc[graph.columns]
+    try:
+        matrix = np.asarray(graph.toarray() if hasattr(graph, "toarray") else graph)
+    except ValueError:
+        return None
+    if matrix.dtype.kind not in "biuf" or matrix.shape != (len(matrix), len(matrix)):
+        return None
+    # Two pairs make a square too. As a matrix, two agents hear each other and weigh 1 at most.
+    if len(matrix) == 2 and not (matrix[0, 1] and matrix[1, 0] and matrix.max() <= 1):
+        return None
+    return matrix.astype(float)
