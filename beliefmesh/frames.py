@@ -1,16 +1,20 @@
 """A result as tidy pandas tables, and tables as CSV that a spreadsheet reads as text."""
 
+from __future__ import annotations
+
 import csv
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from beliefmesh.durable import write_atomically
 from beliefmesh.experiment import require_known
-from beliefmesh.result import Result
+
+if TYPE_CHECKING:
+    from beliefmesh.result import Result
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 

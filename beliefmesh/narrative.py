@@ -1,15 +1,33 @@
 """A result in words and small tables of text, alike for the terminal, the report and notebooks."""
 
+from __future__ import annotations
+
 import math
-from typing import NamedTuple
+from collections import Counter
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from beliefmesh.result import Result
+from beliefmesh.incidents import incidents
 from beliefmesh.tables.sensor_use import sensor_lines
 from beliefmesh.trial_statistics import CONFIDENCE, RATES, Rate
 from protocol.errors import listing
 
+if TYPE_CHECKING:
+    from beliefmesh.result import Result
+
+SUPPORTED = (
+    "Supported does not mean true: it means that the evidence fits better than knowing nothing. "
+    "A state is named only when every other one is rejected."
+)
+_MOST_NAMED = 20
+_STRONG_SCORE = math.log(10)
+_MISHAPS = {
+    "died": "Killed or crashed",
+    "silent": "Fell silent",
+    "left": "Left the run",
+    "left out": "Left out for a time",
+}
 _MEANINGS = {
     "converged": "every settled belief is within 0.1 of Theorem 1's limit",
     "on-course": "the beliefs are where this many observations should put them, short of the limit",
@@ -32,8 +50,8 @@ class Narrative(NamedTuple):
     scope: str
     verdicts: TextTable
     answer: str
-    threshold: str
     remarks: list[str]
+    against: list[str]
     sensors: list[str]
     check: list[str]
     trials_title: str
@@ -47,7 +65,7 @@ def narrate(result: Result) -> Narrative:
     count = len(result.trials.outcome)
     several = count > 1 and result.outcome != "failed"
     missing = (
-        f"Left out: {listing(result.missing, 20)}. "
+        f"Left out: {listing(result.missing, _MOST_NAMED)}. "
         f"This is the answer of the other {len(result.agents):,} agents."
     )
     unknown_truth = "For error rates, name the true state with --truth."
@@ -56,8 +74,13 @@ def narrate(result: Result) -> Narrative:
         f"The first of {count:,} trials:" if count > 1 else "",
         _verdicts(result),
         result.answer,
-        _threshold(result) if result.verdicts and result.outcome != "failed" else "",
-        _remarks(result),
+        [
+            *_remarks(result),
+            *(_error_rate(result) if several else []),
+            *_against_all(result),
+            *_faults(result),
+        ],
+        _against_each(result),
         [line for line in sensor_lines(result.sensors, result.notes) if line],
         _check(result),
         f"All {count:,} trials, with {CONFIDENCE:.0%} confidence intervals:" if several else "",
@@ -103,15 +126,6 @@ def _verdicts(result: Result) -> TextTable:
     return _by_columns(columns)._replace(words=(0, len(columns) - 1))
 
 
-def _threshold(result: Result) -> str:
-    alpha, agents = result.settings["alpha"], len(result.agents)
-    bound = number(-math.log(alpha) / agents)
-    return (
-        f"With {counted(agents, 'agent')} and α = {alpha:g}, a hypothesis is supported at "
-        f"{bound} or more, and rejected at -{bound} or less."
-    )
-
-
 def _remarks(result: Result) -> list[str]:
     remarks = []
     rivals = [n for n, v in result.verdicts.items() if v != "rejected" and n != result.best]
@@ -121,19 +135,87 @@ def _remarks(result: Result) -> list[str]:
             "This release would leave it undecided."
         )
     elif result.outcome == "undecided" and "supported" in result.verdicts.values():
-        remarks.append(
-            "Supported does not mean true: it means that the evidence fits better than knowing "
-            "nothing. A state is named only when every other one is rejected."
-        )
+        remarks.append(SUPPORTED)
     if result.settings["truth_known"]:
         whose = "generated world's" if result.settings["world"] else "stated"
         truth = result.settings["truth"] or "one that no hypothesis describes"
         remarks.append(f"The {whose} true state is {truth}.")
-    for hypothesis, verdict in result.verdicts.items():
-        if verdict == "rejected":
-            agents = [f"{name} ({score:.1f})" for name, score in result.against(hypothesis)]
-            remarks.append(f"Most against {hypothesis}: {', '.join(agents)}")
     return remarks
+
+
+def _error_rate(result: Result) -> list[str]:
+    """How often the trials were wrong, and how often right, since never answering is safe too."""
+    rates, trials = result.statistics.rates, result.statistics.count
+    wrong = rates["misidentified"] or rates["wrong_best"]
+    if wrong is None:
+        return ["How often the trials were wrong is unknown, since the true state was not given."]
+    line = (
+        f"A wrong state was {'named' if result.verdicts else 'ranked first'} in {wrong.count:,} of "
+        f"{trials:,} trials: {percent(wrong.rate)}, with a {CONFIDENCE:.0%} interval of "
+        f"{percent(wrong.low)} to {percent(wrong.high)}."
+    )
+    if right := rates["identified"]:
+        line += (
+            f" The true state was named in {right.count:,}, "
+            f"and none was named in {trials - right.count - wrong.count:,}."
+        )
+    return [line]
+
+
+def _against_all(result: Result) -> list[str]:
+    """The agents whose observations fit no state, as those of a broken sensor would."""
+    tested = np.array([verdict != "untested" for verdict in result.verdicts.values()])
+    if result.outcome == "failed" or not tested.any():
+        return []
+    highest = result.scores[:, tested].max(axis=1)
+    rejects = highest <= math.log(result.settings["alpha"])
+    # A score just below 0 is common by chance, and matters only if nothing is left standing.
+    doubts = ~rejects & (highest < (0 if result.outcome == "none" else -_STRONG_SCORE))
+    order, states = np.argsort(highest, kind="stable"), "state" if tested.all() else "tested state"
+    groups = {
+        f"Rejects every {states} on its own": rejects,
+        f"Weighs against every {states}": doubts,
+    }
+    lines = [
+        f"{title}: {listing((result.agents[i] for i in order[group[order]]), _MOST_NAMED)}."
+        for title, group in groups.items()
+        if group.any()
+    ]
+    advice = "Such a sensor may be faulty, or may see a state that the evidence lacks."
+    return [*lines, advice] if lines else []
+
+
+def _against_each(result: Result) -> list[str]:
+    return [
+        f"Most against {hypothesis}: "
+        + listing(f"{name} ({score:.1f})" for name, score in result.against(hypothesis))
+        for hypothesis, verdict in result.verdicts.items()
+        if verdict == "rejected"
+    ]
+
+
+def _faults(result: Result) -> list[str]:
+    """Who failed, and what that did to the answer."""
+    happened = {incident.kind for incident in incidents(result.events) if incident.is_fault}
+    faults = [event for event in result.events if event["event"] == "fault" and "agent" in event]
+    parts = []
+    for kind, title in _MISHAPS.items():
+        times = Counter(fault["agent"] for fault in faults if fault["kind"] == kind)
+        names = [
+            name if count == 1 else f"{name} ({count:,} times)"
+            for name, count in times.items()
+            if kind != "left out" or name not in result.missing
+        ]
+        parts += [f"{title}: {listing(names, _MOST_NAMED)}."] if names else []
+    parts += ["Messages between agents were held up."] if happened & {"stall", "links"} else []
+    parts += ["The run stopped, and was resumed."] if "resumed" in happened else []
+    if not parts:
+        return []
+    if result.missing:
+        parts.append("With the agents that were left out, the answer might have been another.")
+    elif result.outcome != "failed":
+        parts.append("The answer held: every agent counts in it, and the check passed.")
+    return [" ".join(parts)]
 
 
 def _check(result: Result) -> list[str]:

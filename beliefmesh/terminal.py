@@ -1,16 +1,21 @@
 """A result, as the terminal shows it. Piped, it is plain text with nothing wrapped or cut."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from beliefmesh.narrative import TextTable, narrate
-from beliefmesh.result import Result
 
-_COLOURS = {"supported": "bold cyan", "rejected": "yellow"}
+if TYPE_CHECKING:
+    from beliefmesh.result import Result
+
+_COLOURS = {"rejected": "yellow"}  # a colour for "supported" would make it look like the answer
 
 
 def show(result: Result) -> None:
@@ -47,7 +52,7 @@ def _parts(result: Result) -> Iterator[RenderableType]:
     yield tabulate(story.verdicts)
     yield Text()
     yield Text(story.answer, "bold")
-    yield from map(Text, story.remarks + story.sensors)
+    yield from map(Text, story.remarks + story.against + story.sensors)
     yield Text()
     yield Text(story.check[0], "bold red" if result.check.status == "failed" else "")
     yield from map(Text, story.check[1:])

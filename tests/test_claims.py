@@ -34,7 +34,7 @@ def rows(folder, claim, words=""):
 
 def test_every_claim_has_its_figure(folder):
     assert len(list(folder.glob("claim-[1-6].svg"))) == 6
-    assert (folder / "report.html").read_text().count("<img") == 6
+    assert (folder / "report.html").read_text().count("<figure") == 6
 
 
 def test_push_sum_reaches_the_limit_and_plain_averaging_another_value(folder):
@@ -60,10 +60,12 @@ def test_evidence_raises_the_truth_and_sinks_the_wrong(folder):
 
 
 def test_monte_carlo_agrees_with_proposition_2s_exact_table(folder):
-    surrogate, uncertain = rows(folder, 4, "surrogate"), rows(folder, 4, "uncertain")
+    surrogate, uncertain = rows(folder, 4, "surrogate"), rows(folder, 4, "rejects the truth")
+    ranked = rows(folder, 4, "ranks the rival first")
+    assert ranked["theory"].round(2).tolist() == [0.94, 0.34, 0.11]
     assert surrogate["theory"].round(4).tolist() == [0.9729, 0.4677, 0.1112]
     assert uncertain["theory"].round(5).tolist() == [0, 0.00014, 0.00017]
-    for found, trials in ((surrogate, 20_000), (uncertain, 100_000)):
+    for found, trials in ((surrogate, 20_000), (uncertain, 100_000), (ranked, 100_000)):
         errors = np.sqrt(found["theory"] * (1 - found["theory"]) / trials)
         assert ((found["measured"] - found["theory"]).abs() <= 3 * errors).all()
 

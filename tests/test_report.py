@@ -3,6 +3,8 @@
 import base64
 import contextlib
 import dataclasses
+import hashlib
+import io
 import re
 import shlex
 import shutil
@@ -13,6 +15,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import beliefmesh
@@ -45,10 +48,10 @@ def browser():
 
 
 @contextlib.contextmanager
-def opened(browser, folder):
+def opened(browser, folder, **screen):
     """The report's page, which must load whole, ask for nothing else and log nothing."""
     address, trouble = Path(folder, "report.html").resolve().as_uri(), []
-    with browser.new_context(offline=True) as context:
+    with browser.new_context(offline=True, **screen) as context:
         page = context.new_page()
         for event in ("console", "pageerror", "dialog"):
             page.on(event, lambda happening: trouble.append(happening))
@@ -62,8 +65,46 @@ def opened(browser, folder):
 
 def figure_texts(folder):
     """The text in each of the report's figures."""
-    sources = re.findall(r'base64,([^"]*)"', Path(folder, "report.html").read_text())
-    return [[*ElementTree.fromstring(base64.b64decode(s)).itertext()] for s in sources]
+    figures = re.findall(r"<figure>.*?</figure>", Path(folder, "report.html").read_text(), re.S)
+    return [
+        [
+            text
+            for source in re.findall(r'base64,([^"]*)"', figure)
+            for text in svg(source).itertext()
+        ]
+        for figure in figures
+    ]
+
+
+def svg(source):
+    return ElementTree.fromstring(base64.b64decode(source.rpartition(",")[2]))
+
+
+def contrast(element):
+    """WCAG's ratio between an element's paper and its strongest marks, as they are on screen."""
+    shades = np.asarray(Image.open(io.BytesIO(element.screenshot())).convert("RGB")) / 255
+    linear = np.where(shades <= 0.04045, shades / 12.92, ((shades + 0.055) / 1.055) ** 2.4)
+    light = (linear @ [0.2126, 0.7152, 0.0722] + 0.05)[2:-2, 2:-2]
+    paper = np.median(light)
+    return np.quantile(np.maximum(light / paper, paper / light), 0.998), paper
+
+
+@pytest.fixture(scope="module")
+def crowded(tmp_path_factory):
+    """A run with long names that differ in the middle, and trials."""
+    states = [f"pump_of_the_northern_hall_{n}_has_a_worn_bearing" for n in range(3)]
+    agents = [
+        {
+            "name": f"building-7-room-{n:02}-temperature",
+            "evidence": dict(zip(states, [[9, 1], [5, 5], [1, 9]], strict=True)),
+            "distribution": [0.9, 0.1],
+        }
+        for n in range(12)
+    ]
+    out = tmp_path_factory.mktemp("crowded")
+    experiment = {"hypotheses": states, "agents": agents}
+    beliefmesh.simulate(experiment, rounds=4000, trials=20, truth=states[0], out=out)
+    return out
 
 
 def test_the_answer_comes_first_and_the_slider_changes_the_edges(browser):
@@ -72,9 +113,12 @@ def test_the_answer_comes_first_and_the_slider_changes_the_edges(browser):
     result = beliefmesh.load("run")
     edges = result.to_dataframe("edges")
     with opened(browser, "run") as page:
-        answer, check = filter(None, page.inner_text("main").splitlines()[:3])
-        assert (answer, check[:7]) == (result.answer, "Check: ")
-        assert page.locator("img").count() == 4
+        assert page.inner_text("main").startswith(result.answer)
+        assert page.inner_text(".note").startswith("Check: ")
+        assert {"settled log-belief", "limit", "gap", "conservation: passed"} < {
+            *page.locator("dt").all_text_contents()
+        }
+        assert page.locator("figure").count() == 4
         page.select_option("#agent", label="north")
         drawings = set()
         for round in range(1, 7):
@@ -101,7 +145,7 @@ def test_names_stay_text(browser):
         cells = page.locator("table").first.locator("td:first-child")
         assert cells.all_text_contents() == names
         assert page.locator("#graph title").all_text_contents() == names
-        assert page.locator("img").count() == 5
+        assert page.locator("figure").count() == 5
     for texts in figure_texts("run")[:4]:
         assert all(any(text.startswith(name) for text in texts) for name in names[1:])
 
@@ -134,7 +178,13 @@ def test_missing_agents_come_first_and_faults_are_on_the_time_axis(browser, caps
         whole, missing=["a3"], weights=whole.weights[:3], pids=whole.pids[:3], **kept
     )
     run_folder.save_result(Path("run"), result)
-    fault = {"event": "fault", "kind": "silent", "round": 41, "message": "<a3> fell silent"}
+    fault = {
+        "event": "fault",
+        "kind": "silent",
+        "agent": "a3",
+        "round": 41,
+        "message": "<a3> fell silent",
+    }
     run_folder.append_event(Path("run"), fault)
 
     show(beliefmesh.load("run"))
@@ -143,6 +193,8 @@ def test_missing_agents_come_first_and_faults_are_on_the_time_axis(browser, caps
     with opened(browser, "run") as page:
         assert page.inner_text("main").startswith("Left out: a3.")
         assert "<a3> fell silent" in page.inner_text("main")
+        assert "Fell silent: a3. With the agents that were left out," in page.inner_text("main")
+        assert "The answer held" not in page.inner_text("main")
     assert all("fault" in texts for texts in figure_texts("run"))
     marks = beliefmesh.load("run").plot("gap").axes[0].lines[0]
     assert (marks.get_label(), marks.get_xdata().tolist()) == ("fault", [41])
@@ -211,6 +263,8 @@ def test_a_run_on_tables_shows_its_sensors_and_what_was_left_out(browser):
         assert "flow\tflow\tbins\t" in page.inner_text("#sensors ~ div")
         assert "Left out valve" in page.inner_text("main")
         assert "--ignore valve --model flow=bins" in page.inner_text("#command")
+        digest = hashlib.sha256(TABLES["evidence"].read_bytes()).hexdigest()
+        assert f"{digest}  {TABLES['evidence']}" in page.inner_text("#inputs")
 
 
 def test_a_live_run_shows_how_its_answer_changed(browser):
@@ -221,7 +275,7 @@ def test_a_live_run_shows_how_its_answer_changed(browser):
     with opened(browser, "run") as page:
         answers = page.locator("table").nth(1).locator("td:last-child").all_text_contents()
         assert answers == [event["answer"] for event in events("run", "verdict")] != []
-        assert page.locator("img").count() == 3
+        assert page.locator("figure").count() == 3
 
 
 def test_real_faults_are_listed_and_break_the_lines(browser):
@@ -232,5 +286,84 @@ def test_real_faults_are_listed_and_break_the_lines(browser):
         kinds = page.locator("#faults ~ div td:nth-child(2)").all_text_contents()
         assert kinds.count("died") == len(events("run", "fault")) > 0
         assert kinds.count("recovery") == len(starts)
+        line = page.get_by_text("Killed or crashed:").inner_text()
+        assert all(event["agent"] in line for event in events("run", "fault"))
+        assert "The answer held" in line
     rounds, gap = result.plot("gap").axes[0].lines[1].get_data()
     assert (rounds[np.isnan(gap)] + 0.5).tolist() == starts
+
+
+def test_a_phone_shows_the_verdicts_and_text_of_at_least_10_px(browser, crowded):
+    with opened(browser, crowded, viewport={"width": 390, "height": 844}) as page:
+        cells = page.locator("table").first.locator("td:nth-child(2)")
+        assert cells.all_text_contents() == ["not ruled out (supported)", "rejected", "rejected"]
+        assert all(
+            box["x"] + box["width"] <= 374 for box in (c.bounding_box() for c in cells.all())
+        )
+        sizes = page.locator("#graph text").evaluate_all(
+            "(all) => all.map((text) => parseFloat(getComputedStyle(text).fontSize)"
+            " * Math.hypot(text.getScreenCTM().a, text.getScreenCTM().b))"
+        )
+        for source, width in page.evaluate("[...document.images].map((i) => [i.src, i.width])"):
+            scale = width / float((drawing := svg(source)).get("viewBox").split()[2])
+            styles = [text.get("style") for text in drawing.findall(".//{*}text")]
+            sizes += [scale * float(re.search(r"([\d.]+)px", style)[1]) for style in styles]
+        assert len(sizes) > 100 and min(sizes) >= 10
+        assert len({*page.locator("#graph text").all_text_contents()}) == 12
+    assert len({text for text in figure_texts(crowded)[0] if text.endswith(": rejected")}) == 2
+
+
+def test_a_table_says_so_when_it_is_clipped(browser, crowded):
+    with opened(browser, crowded, viewport={"width": 390, "height": 844}) as page:
+        notice = page.locator(".clipped").first
+        notice.wait_for()
+        assert notice.inner_text() == "This table is clipped. Scroll it sideways for more columns."
+        page.set_viewport_size({"width": 1280, "height": 844})
+        notice.wait_for(state="hidden")
+
+
+@pytest.mark.parametrize(
+    ("scheme", "forced", "darkened"),
+    [
+        ("dark", "none", False),
+        ("dark", "active", False),
+        ("light", "active", False),
+        ("light", "none", True),
+        ("dark", "none", True),
+    ],
+)
+def test_drawings_stay_visible_in_any_colours(browser, crowded, scheme, forced, darkened):
+    with opened(browser, crowded, color_scheme=scheme, forced_colors=forced) as page:
+        if darkened:
+            session = page.context.new_cdp_session(page)
+            session.send("Emulation.setAutoDarkModeOverride", {"enabled": True})
+        assert contrast(page.locator("#graph text").first)[0] >= 4.5
+        page.add_style_tag(content="#agents { visibility: hidden }")  # the edges must show alone
+        for part, least in {"h1": 7, "img": 7, "#graph": 4.5}.items():
+            ratio, paper = contrast(page.locator(part).first)
+            assert ratio >= least, part
+            assert scheme == "light" or paper < 0.1, part
+
+
+def test_after_back_the_controls_and_the_drawing_agree(browser, crowded):
+    with opened(browser, crowded) as page:
+        page.fill("#round", "7")
+        page.select_option("#agent", index=3)
+        page.goto("about:blank")
+        page.go_back()
+        drawn = page.locator("#edges").get_attribute("d"), page.inner_text("#neighbours")
+        assert page.inner_text("#caption").startswith(page.input_value("#round") + " of")
+        page.dispatch_event("#round", "input")
+        assert (page.get_attribute("#edges", "d"), page.inner_text("#neighbours")) == drawn
+
+
+def test_a_large_graph_names_the_neighbours_that_it_does_not_draw(browser):
+    result = beliefmesh.simulate(agents=1100, rounds=2, out="run")
+    edges = result.to_dataframe("edges").query("round == 1 and target == 'a0'")
+    with opened(browser, "run") as page:
+        page.select_option("#agent", label="a0")
+        heard = page.inner_text("#neighbours").partition("(blue) from ")[2]
+        assert {*heard.removesuffix(".").split(", ")} == {*edges["source"]} >= {"a1099"}
+        assert "only the first 1,024 of the 1,100 agents" in page.inner_text("main")
+        page.get_by_text("Each agent's last weight").click()
+        page.get_by_text("Scroll it down for all 1,024 rows").wait_for()

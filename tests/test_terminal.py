@@ -4,6 +4,8 @@ import os
 import pty
 from pathlib import Path
 
+import beliefmesh
+from beliefmesh.terminal import show
 from tests.support import command, environment, finish, start
 
 
@@ -46,3 +48,27 @@ def test_an_answer_that_leaves_rivals_standing_says_why():
     assert lines[3].split()[::4] == ["h2", "undecided"]
     assert lines[5].startswith("Undecided: h0, h2 cannot be ruled out. The observations fit")
     assert lines[6].startswith("Supported does not mean true")
+
+
+def test_a_sensor_that_rejects_every_state_is_named_among_many_ties(capsys):
+    evidence = {"a": [90, 0, 0], "b": [0, 90, 0]}
+    sound = [{"name": f"s{n}", "evidence": evidence, "observations": [0] * 9} for n in range(30)]
+    broken = {"name": "broken", "evidence": evidence, "observations": [2] * 9}
+    show(beliefmesh.simulate({"hypotheses": ["a", "b"], "agents": [*sound, broken]}))
+    lines = capsys.readouterr().out.splitlines()
+    assert "Rejects every state on its own: broken." in lines
+    (against,) = (line for line in lines if line.startswith("Most against b"))
+    assert against.count("(") == 8 and against.endswith(" and 23 more")
+
+
+def test_trials_say_how_often_a_wrong_state_was_named(capsys):
+    agent = {"name": "x", "evidence": {"a": [90, 10], "b": [10, 90]}, "distribution": [0.1, 0.9]}
+    experiment = {"hypotheses": ["a", "b"], "agents": [agent]}
+    for options, words in [
+        ({"truth": "a"}, "named in 50 of 50 trials: 100%, with a 95% interval of 92.9% to 100%."),
+        ({"truth": "b"}, "named in 0 of 50 trials: 0%, with a 95% interval of 0% to 7.1%."),
+        ({"truth": "a", "rule": "surrogate"}, "A wrong state was ranked first in 50 of 50 trials"),
+        ({}, "How often the trials were wrong is unknown"),
+    ]:
+        show(beliefmesh.simulate(experiment, rounds=500, trials=50, alpha=0.25, **options))
+        assert words in capsys.readouterr().out

@@ -88,7 +88,7 @@ def _draw_simplex(axes: Axes, paths: dict[str, Floats]) -> None:
         axes.text(x, y, name, weight="bold", ha="center", va="center", bbox=box)
     axes.plot([], [], "*", c="white", mec=style.INK, ms=11, label="the die itself")
     axes.plot([], [], "o", c="white", mec=style.INK, label="estimate from the evidence")
-    axes.set(title="the estimates' paths, as evidence grows", aspect="equal")
+    axes.set(title="the estimates' paths, as evidence grows", aspect="equal", ylim=(-0.07, 0.98))
     axes.set_axis_off()
 
 

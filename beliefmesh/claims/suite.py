@@ -4,12 +4,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 
+import pandas as pd
+
 from beliefmesh import run_folder
 from beliefmesh.claims import convergence, dice, more_evidence, no_evidence, safety, surrogate
 from beliefmesh.claims.claim import Claim
 from beliefmesh.experiment import load_experiment
 from beliefmesh.figures import style
+from beliefmesh.frames import write_csv
 from beliefmesh.narrative import TextTable
+from beliefmesh.report.pages import write_page
+from beliefmesh.report.tiles import cut_up
 from protocol.errors import InputError
 
 _CLAIMS = dict(enumerate([convergence, no_evidence, more_evidence, surrogate, dice, safety], 1))
@@ -40,14 +45,14 @@ def numbers(claim: Claim) -> TextTable:
     rows = [
         [
             c.quantity,
+            "yes" if c.holds else "NO",
             f"{c.measured:.5g}",
             f"{c.theory:.5g}",
             f"{c.low:.5g} to {c.high:.5g}" if c.low < c.high else "exactly",
-            "yes" if c.holds else "NO",
         ]
         for c in claim.comparisons
     ]
-    return TextTable(["quantity", "measured", "theory", "allowed", "agrees"], rows, (0, 4))
+    return TextTable(["quantity", "agrees", "measured", "theory", "allowed"], rows, (0, 1))
 
 
 def conclusion(claims: dict[int, Claim]) -> str:
@@ -59,12 +64,7 @@ def conclusion(claims: dict[int, Claim]) -> str:
 
 
 def save(folder: Path, claims: dict[int, Claim], seed: int, format: str) -> Path:
-    """Write the figures, the numbers and a page of both, and give the page's path."""
-    import pandas as pd
-
-    from beliefmesh.frames import write_csv
-    from beliefmesh.report.pages import image, write_page
-
+    """Write the figures, the numbers and a page, and give its path. It takes the figures apart."""
     for number, claim in claims.items():
         style.save(claim.figure, folder / f"claim-{number}.{format}")
     rows = [
@@ -73,7 +73,7 @@ def save(folder: Path, claims: dict[int, Claim], seed: int, format: str) -> Path
         for comparison in claim.comparisons
     ]
     write_csv(folder / run_folder.CLAIMS, pd.DataFrame(rows))
-    sections = [(n, claim, numbers(claim), image(claim.figure)) for n, claim in claims.items()]
+    sections = [(n, claim, numbers(claim), cut_up(claim.figure)) for n, claim in claims.items()]
     return write_page(
         folder, "claims.html", answer=conclusion(claims), sections=sections, seed=seed
     )

@@ -1,7 +1,9 @@
 """A run's figures. Their size is bounded, whatever the number of agents, rounds or hypotheses."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -16,11 +18,13 @@ from beliefmesh.figures import style
 from beliefmesh.figures.style import COLOURS, DASHES, GREY, INK, literal
 from beliefmesh.figures.timeline import recoveries, timeline
 from beliefmesh.options import StrPath
-from beliefmesh.result import Result
 from coordinator.check import CONVERGED_GAP
 from protocol import pushsum
 from protocol.arrays import Bools, Floats, Ints
 from protocol.errors import InputError
+
+if TYPE_CHECKING:
+    from beliefmesh.result import Result
 
 MOST_HYPOTHESES = len(COLOURS)
 _MOST_LINES = 40
@@ -48,8 +52,9 @@ class _View(NamedTuple):
     mean: Floats
     """Σw / Σy, (shown hypotheses, rounds): the pooled value, however wild the agents' own."""
 
-    def name(self, column: int, most: int = 28) -> str:
-        return literal(self.result.hypotheses[self.places[column]], most)
+    def names(self, most: int) -> list[str]:
+        labels = literal(self.result.hypotheses, most)
+        return [labels[place] for place in self.places]
 
 
 def plot(
@@ -107,7 +112,7 @@ def _view(result: Result, places: list[int]) -> _View:
 
 
 def _beliefs(view: _View) -> Figure:
-    result, count = view.result, len(view.places)
+    result, count, names = view.result, len(view.places), view.names(18)
     limits = result.limit[view.places]
     anchors = np.column_stack([view.mean, limits])
     if result.rounds == 1:  # the mean never moves, and all there is to see is the agents meeting
@@ -117,7 +122,7 @@ def _beliefs(view: _View) -> Figure:
         all_axes = style.panels(figure, count)
         for column, (axes, place) in enumerate(zip(all_axes, view.places, strict=True)):
             beliefs, mean, limit = view.beliefs[column], view.mean[column], limits[column]
-            timeline(axes, result, 5)
+            timeline(axes, result)
             low, high = frames[column]
             near = low - (high - low) / 2, high + (high - low) / 2
             _each_agent(axes, view.rounds, beliefs, COLOURS[column], near)
@@ -131,10 +136,10 @@ def _beliefs(view: _View) -> Figure:
             axes.yaxis.set_major_formatter(_belief_label(low, high))
             axes.locator_params("y", nbins=6)
             verdict = result.outcome != "failed" and result.verdicts.get(result.hypotheses[place])
-            axes.set_title(view.name(column, 20) + (f": {verdict}" if verdict else ""))
+            fate = "rejected" if verdict == "rejected" else "not ruled out"
+            axes.set_title(names[column] + (f": {fate}" if verdict else ""))
             _note_unseen(axes, beliefs, *near, limit)
-            if (spec := axes.get_subplotspec()) and spec.is_first_col():
-                axes.set_ylabel("log-belief")
+            axes.set_ylabel("log-belief")
         style.legend(figure, _agent_key(view) + style.labelled(*all_axes))
     return figure
 
@@ -144,12 +149,12 @@ def _gap(view: _View) -> Figure:
     if np.isfinite(limit).any():
         gaps = np.abs(view.mean - np.where(np.isfinite(limit), limit, np.nan)[:, None])
         if view.result.check.status == "estimated":
-            return _falling(view, gaps, "|weighted mean − estimated limit|")
+            return _falling(view, gaps, "|mean − estimated limit|")
         return _falling(view, gaps, "|weighted mean − limit|", CONVERGED_GAP, "converged")
     # Settling leaves the mean where it is, so there would be only rounding to show.
     observing = view.rounds < view.result.rounds
     distances = np.where(observing, np.abs(view.mean - view.mean[:, -1:]), np.nan)
-    return _falling(view, distances, "|weighted mean − settled belief|")
+    return _falling(view, distances, "|mean − settled belief|")
 
 
 def _disagreement(view: _View) -> Figure:
@@ -159,7 +164,7 @@ def _disagreement(view: _View) -> Figure:
     spread[:, starved] = np.nan
     figure = _falling(view, spread, "disagreement among agents", pushsum.TOLERANCE, "settled")
     if starved.any():
-        _note(figure.axes[0], "not drawn while an agent's weight is too small to give a belief")
+        _note(figure.axes[0], "not drawn while an agent's weight\nis too small to give a belief")
     return figure
 
 
@@ -167,7 +172,7 @@ def _weights(view: _View) -> Figure:
     weights = np.maximum(view.weights, pushsum.LEAST_WEIGHT)
     with style.canvas(3.0) as figure:
         axes = figure.add_subplot(ylabel="weight")
-        timeline(axes, view.result, 10)
+        timeline(axes, view.result)
         style.log_y(axes, np.nanmin(weights, initial=1), np.nanmax(weights, initial=1.1))
         _each_agent(axes, view.rounds, weights, COLOURS[0], axes.get_ylim())
         axes.axhline(1, color=INK, lw=1, ls="--", label="mean")
@@ -176,7 +181,7 @@ def _weights(view: _View) -> Figure:
 
 
 def _trials(view: _View) -> Figure:
-    trials, count = view.result.trials, len(view.places)
+    trials, count, names = view.result.trials, len(view.places), view.names(28)
     with style.canvas(2.8 if count <= 3 else 5.2) as figure:
         for column, axes in enumerate(style.panels(figure, count)):
             values, label = trials.gap[:, view.places[column]], "gap: pooled value − limit"
@@ -188,7 +193,7 @@ def _trials(view: _View) -> Figure:
             bins = int(np.clip(len(values) ** 0.5, 5, 40))
             span = values.min() - pad, values.max() + pad
             axes.stairs(*np.histogram(values, bins, span), fill=True, color=COLOURS[column])
-            axes.set(title=view.name(column), xlabel=label, ylabel="trials")
+            axes.set(title=names[column], xlabel=label, ylabel="trials")
             axes.xaxis.set_major_formatter(_belief_label(*span))
             axes.locator_params("x", nbins=4)
             axes.locator_params("y", nbins=5, integer=True)
@@ -203,18 +208,18 @@ def _falling(
     low = max(shown.min(initial=1.0), _LEAST_SHOWN)
     with style.canvas(3.2) as figure:
         axes = figure.add_subplot(ylabel=label)
-        timeline(axes, view.result, 10)
+        timeline(axes, view.result)
         style.log_y(axes, low, shown.max(initial=2 * low))
         entries: list[tuple[str, Artist]] = []
-        for column, path in enumerate(values):
+        for column, (name, path) in enumerate(zip(view.names(24), values, strict=True)):
             if np.isnan(path).all():
-                entries.append((f"{view.name(column, 18)}: none", Line2D([], [], ls="")))
+                entries.append((f"{name}: none", Line2D([], [], ls="")))
                 continue
             floored = np.maximum(path, axes.get_ylim()[0])
             look = {"color": COLOURS[column], "ls": DASHES[column], "lw": 1.3, "zorder": 3}
             (line,) = axes.plot(view.rounds, floored, **look, **_dots(path))
             line.set_clip_on(False)  # or the axis would hide a line at 0
-            entries.append((view.name(column, 24) + ": 0" * (not path.any()), line))
+            entries.append((name + ": 0" * (not path.any()), line))
         if threshold:
             axes.axhline(threshold, color=INK, lw=0.8, label=f"{meaning}: {style.power(threshold)}")
         entries += style.labelled(axes)
@@ -289,7 +294,7 @@ def _note_unseen(axes: Axes, beliefs: Floats, low: float, high: float, limit: fl
 
 def _note(axes: Axes, text: str) -> None:
     box = {"color": "white", "alpha": 0.85, "pad": 1.5, "lw": 0}
-    axes.text(0.03, 0.06, text, transform=axes.transAxes, size=8.5, bbox=box)
+    axes.text(0.03, 0.06, text, transform=axes.transAxes, size=9, bbox=box)
 
 
 def _belief_label(low: float, high: float) -> Callable[[float, Any], str]:

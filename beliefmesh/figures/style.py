@@ -7,10 +7,9 @@ import contextlib
 import io
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
-from unicodedata import east_asian_width
 
 import matplotlib as mpl
 import numpy as np
@@ -20,6 +19,8 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
+from beliefmesh.figures import names
+from beliefmesh.figures.ticks import SpacedTicks
 from beliefmesh.options import FIGURE_FORMATS, StrPath
 from beliefmesh.trial_statistics import CONFIDENCE, Rate
 from protocol.errors import InputError
@@ -31,7 +32,7 @@ MARKERS = "osD^vP"
 INK, GREY, SHADE = "#1a1a1a", "#767676", "#ededed"
 WIDTH = 9.0
 
-_LEGEND_CHARACTERS = 122
+_LETTERS_PER_INCH = 13.5
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _STYLE: Any = {
     "font.size": 9.5,
@@ -65,32 +66,9 @@ class _Figure(Figure):
 def canvas(height: float, width: float = WIDTH) -> Iterator[Figure]:
     """A new figure, in inches, with the style in force while it is drawn on."""
     with mpl.rc_context(_STYLE):
-        yield _Figure((width, height), layout="constrained")
-
-
-def pin(figure: Figure) -> Figure:
-    """Place a figure's panels by rule, which is twice as quick as by measuring every label.
-
-    Only measuring leaves room for what a user adds, so this is for figures that are final.
-    """
-    width, height = figure.get_size_inches()
-    rows, columns = figure.axes[0].get_gridspec().get_geometry()  # type: ignore[union-attr]
-    ticks = [a.yaxis.get_major_formatter().format_ticks([*a.get_yticks()]) for a in figure.axes]
-    side = 0.3 + 0.08 * max(5, *(len(label) for labels in ticks for label in labels))  # in inches
-    entries = [[text.get_text() for text in legend.get_texts()] for legend in figure.legends]
-    key = sum(0.1 + 0.22 * math.ceil(len(texts) / _columns(texts)) for texts in entries)
-    right, top, bottom, between = 0.3, 0.28, 0.5 + key, 0.8
-    across = (width - right - columns * side) / columns
-    down = (height - top - bottom - (rows - 1) * between) / rows
-    with mpl.rc_context(_STYLE):
-        figure.set_layout_engine(None)
-    for place, axes in enumerate(figure.axes):
-        row, column = divmod(place, columns)
-        x, y = side + column * (across + side), bottom + (rows - 1 - row) * (down + between)
-        axes.set_position((x / width, y / height, across / width, down / height))
-        axes.xaxis.set_label_coords(0.5, -0.3 / down)
-        axes.yaxis.set_label_coords((0.2 - side) / across, 0.5)
-    return figure
+        yield (figure := _Figure((width, height), layout="constrained"))
+        for axes in figure.axes:
+            axes.xaxis.set_major_locator(SpacedTicks(axes))
 
 
 def render(figure: Figure, format: str, dpi: int = 200, live_text: bool = False) -> bytes:
@@ -119,20 +97,9 @@ def save(figure: Figure, path: StrPath | None) -> Figure:
     return figure
 
 
-def literal(name: object, most: int = 28) -> str:
-    """A user's text, short enough to fit and never read as mathematics."""
-    text = str(name)
-    if _width(text) > most:  # long names often differ only at their ends
-        most = max(3, int(most * len(text) / _width(text)))
-        text = f"{text[: most - most // 3 - 1]}…{text[-(most // 3) :]}"
-    return text.replace("$", r"\$")
-
-
-def _width(text: str) -> float:
-    """About how many ordinary letters would be as wide."""
-    return sum(
-        1.7 if c in "MW" or east_asian_width(c) in "WF" else 1 + c.isupper() / 5 for c in text
-    )
+def literal(texts: Iterable[object], most: int = 28) -> list[str]:
+    """Users' names: short enough to fit, still distinct, and never read as mathematics."""
+    return [text.replace("$", r"\$") for text in names.shortened(texts, most)]
 
 
 def power(value: float, _: object = None) -> str:
@@ -152,9 +119,8 @@ def percentage(share: float, _: object = None) -> str:
 def draw_rates(axes: Axes, places: Sequence[Any], rates: Sequence[Rate], colour: str) -> None:
     """Measured rates, each with its interval."""
     label = f"measured, with {CONFIDENCE:.0%} interval"
-    reach = [rate.rate - rate.low for rate in rates], [rate.high - rate.rate for rate in rates]
-    values = [rate.rate for rate in rates]
-    axes.errorbar(places, values, reach, fmt="o", color=colour, ms=4, label=label)
+    axes.plot(places, [rate.rate for rate in rates], "o", color=colour, ms=4, label=label)
+    axes.vlines(places, [rate.low for rate in rates], [rate.high for rate in rates], color=colour)
 
 
 def log_y(axes: Axes, low: float, high: float) -> None:
@@ -182,14 +148,14 @@ def legend(figure: Figure, entries: Sequence[tuple[str, Artist]]) -> None:
     """One legend for the whole figure, below it, where it hides nothing."""
     if entries:
         labels, handles = zip(*entries, strict=True)
-        figure.legend(handles, labels, loc="outside lower center", ncols=_columns(labels))
+        figure.legend(handles, labels, loc="outside lower center", ncols=legend_columns(labels))
 
 
-def _columns(labels: Sequence[str]) -> int:
-    """The most columns in which a legend fits the figure's width, by counting characters."""
+def legend_columns(labels: Sequence[str], width: float = WIDTH) -> int:
+    """The most columns in which a legend fits a width in inches, by counting characters."""
     for count in range(len(labels), 1, -1):
-        columns = np.array_split([*map(_width, labels)], count)
-        if sum(column.max() + 9 for column in columns) <= _LEGEND_CHARACTERS:
+        columns = np.array_split([*map(names.width, labels)], count)
+        if sum(column.max() + 9 for column in columns) <= _LETTERS_PER_INCH * width:
             return count
     return 1
 

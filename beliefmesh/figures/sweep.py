@@ -74,8 +74,8 @@ def plot_sweep(
                 top = max(rows[f"{column}_high"].max(), 0 if rows[column].any() else 0.05)
                 axes.set_ylim((-0.04 * top, 1.04 * top) if top > 0 else (0, 1))
         entries: list[tuple[str, Artist]] = [
-            (_key(others, key), Line2D([], [], **_look(number)))
-            for number, key in enumerate(drawn if others else [])
+            (label, Line2D([], [], **_look(number)))
+            for number, label in enumerate(_keys(others, drawn))
         ]
         if len(keys) > _MOST_LINES:
             entries.append((f"{len(keys) - _MOST_LINES:,} more not drawn", Line2D([], [], ls="")))
@@ -94,7 +94,8 @@ def _panels(
     else:
         chosen = names[:_MOST_HYPOTHESES] if hypothesis is None else [hypothesis]
         require_known(chosen, names, "hypothesis", "plot_sweep")
-        subjects = [(table[table["hypothesis"] == name], literal(name, 14)) for name in chosen]
+        labels = dict(zip(names, literal(names, 14), strict=True))
+        subjects = [(table[table["hypothesis"] == name], labels[name]) for name in chosen]
     points = table.drop_duplicates(varied)
     if y is None:
         y = _usual_columns(subjects[0][0], gap=len(subjects) == 1)
@@ -116,16 +117,19 @@ def _usual_columns(rows: pd.DataFrame, gap: bool) -> list[str]:
     # Settling is tested in steps, so a factor of two may mean nothing.
     if rows["settling_rounds"].max() > 2 * rows["settling_rounds"].min():
         columns.append("settling_rounds")
-    return [name for name in columns if rows[name].notna().any()]
+    # A table that an earlier release stored lacks some columns.
+    return [name for name in columns if name in rows and rows[name].notna().any()]
 
 
 def _lay_out(axes: Axes, name: str, values: list[Any]) -> dict[Any, float]:
     """Scale and label the horizontal axis, and give each value's place on it."""
-    axes.set_xlabel(literal(name, 36))
+    axes.set_xlabel(literal([name], 36)[0])
     if not all(isinstance(value, int | float | np.number) for value in values):
         names = [str(value).rpartition("/")[2] for value in values]  # of files, if they differ
-        labels = [literal(text, 16) for text in (names if len({*names}) == len(names) else values)]
-        slanted: Any = {"rotation": 30, "ha": "right"} if sum(map(len, labels)) > 24 else {}
+        labels = literal(names if len({*names}) == len(names) else values, 16)
+        crowded = len(labels) * max(map(len, labels)) > 20
+        turn = {"rotation": 40 if len(labels) <= 6 else 90, "rotation_mode": "anchor"}
+        slanted: Any = turn | {"ha": "right", "va": "center"} if crowded else {}
         axes.set_xticks(range(len(values)), labels, **slanted)
         axes.set_xlim(-0.5, len(values) - 0.5)
         return {value: place for place, value in enumerate(values)}
@@ -161,6 +165,10 @@ def _look(number: int) -> dict[str, Any]:
     return {"color": COLOURS[place], "ls": DASHES[turn], "marker": marker, "mfc": "none", "lw": 1.2}
 
 
-def _key(names: list[str], labels: Any) -> str:
-    pairs = zip(names, labels, strict=True)
-    return ", ".join(f"{literal(name)} = {literal(label)}" for name, label in pairs)
+def _keys(names: list[str], lines: Sequence[Sequence[Any]]) -> list[str]:
+    """Each line's settings in words; none if nothing else was varied."""
+    settings = [
+        [f"{name} = {value}" for value in literal(values)]
+        for name, values in zip(literal(names), zip(*lines, strict=True), strict=True)
+    ]
+    return [*map(", ".join, zip(*settings, strict=True))]

@@ -4,23 +4,27 @@ Settling is a sliver of a long run, yet it is where the agents come to agree, so
 share of the width. Data stay in true round numbers, so users can draw on the axes too.
 """
 
+from __future__ import annotations
+
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from beliefmesh.figures.style import INK, SHADE, power
 from beliefmesh.incidents import Incident, incidents
-from beliefmesh.result import Result
 from protocol.arrays import Floats
+
+if TYPE_CHECKING:
+    from beliefmesh.result import Result
 
 _SETTLING_SHARE = 0.3
 _MOST_FAULT_MARKS = 200
 _MOST_FAULT_LINES = 12
 
 
-def timeline(axes: Axes, result: Result, most_ticks: int = 5) -> None:
+def timeline(axes: Axes, result: Result) -> None:
     """Scale and label the horizontal axis, shade the settling rounds, and mark the faults."""
     observing, settling = result.rounds, result.settling_rounds
     decades = math.log10(observing)
@@ -36,13 +40,14 @@ def timeline(axes: Axes, result: Result, most_ticks: int = 5) -> None:
 
     axes.set_xscale("function", functions=(forward, backward))
     axes.set_xlim((1, observing + settling) if observing + settling > 1 else (0.9, 2.5))
-    stride = math.ceil((math.floor(decades) + 1) / most_ticks)
-    ticks = {10**exponent: power(10**exponent) for exponent in range(0, int(decades) + 1, stride)}
-    if decades - math.log10(max(ticks)) > 0.7 * decades / most_ticks:  # there is room for it
-        ticks[observing] = f"{observing:,}" if observing < 10**4 else power(observing)
+    # In order of importance, since a tick gives way to those before it.
+    ticks = {1: "1"}
     if settling:
         ticks[observing + settling] = f"+{settling:,}"
         axes.axvspan(observing, observing + settling, color=SHADE, lw=0, zorder=0, label="settling")
+    exact = observing < 10**4 or float(f"{observing:.1e}") != observing
+    ticks[observing] = f"{observing:,}" if exact else power(observing)
+    ticks |= {10**exponent: power(10**exponent) for exponent in range(int(decades) + 1)}
     axes.set_xticks(list(ticks), list(ticks.values()))
     axes.set_xlabel("round")
     _mark_faults(axes, result)

@@ -1,6 +1,7 @@
 """A run's report.html, and its short form for notebooks."""
 
-import base64
+from __future__ import annotations
+
 import contextlib
 import gc
 import json
@@ -17,15 +18,17 @@ import numpy as np
 
 from beliefmesh import __version__, run_folder
 from beliefmesh.durable import write_atomically
+from beliefmesh.figures.names import shortened
 from beliefmesh.incidents import incidents
 from beliefmesh.narrative import TextTable, counted, narrate, number
-from beliefmesh.result import History, Result
+from beliefmesh.report import glossary
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from beliefmesh.result import History, Result
 
 _MOST_AGENTS = 1024
 _MOST_INCIDENTS = 200
+_LABEL_LETTERS = 13
 
 
 @contextlib.contextmanager
@@ -43,15 +46,19 @@ def _without_collection() -> Iterator[None]:
 @_without_collection()
 def write_report(result: Result, folder: Path) -> Path:
     """Write a finished run's report."""
-    from beliefmesh.figures import run, style, timeline
+    from beliefmesh.figures import run, timeline
+    from beliefmesh.report.tiles import cut_up
 
-    places = run.shown_hypotheses(result)
+    places, story = run.shown_hypotheses(result), narrate(result)
     return write_page(
         folder,
         "run.html",
         result=result,
-        story=narrate(result),
-        figures={name: image(style.pin(figure)) for name, figure in run.plot_all(result).items()},
+        story=story,
+        verdicts=_verdicts(result, story.verdicts),
+        terms=glossary.terms(result),
+        steps=glossary.steps(result),
+        figures={name: cut_up(figure) for name, figure in run.plot_all(result).items()},
         shown=len(places),
         recovered=bool(timeline.recoveries(result)),
         has_limit=bool(np.isfinite(result.limit[places]).any()),
@@ -59,6 +66,7 @@ def write_report(result: Result, folder: Path) -> Path:
         agents=_agents(result, places),
         sensors=_sensors(result),
         changes=_changes(result.events),
+        change_count=sum(event["event"] == "verdict" for event in result.events),
         **_circumstances(result.settings, result.events),
     )
 
@@ -82,14 +90,6 @@ def write_page(folder: Path, template: str, **values: Any) -> Path:
     return folder / run_folder.REPORT
 
 
-def image(figure: "Figure") -> str:
-    """A figure as the source of an <img>, in which nothing can run or clash with the page."""
-    from beliefmesh.figures.style import render
-
-    svg = render(figure, "svg", live_text=True)
-    return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
-
-
 @cache
 def _templates() -> jinja2.Environment:
     return jinja2.Environment(
@@ -105,7 +105,7 @@ def _circumstances(settings: dict[str, Any], events: list[dict[str, Any]]) -> di
     found = incidents(events)
     kinds = Counter(incident.kind for incident in found if incident.is_fault)
     rows = [
-        ["-" if round is None else f"{round:,}", kind, message[:500]]
+        ["-" if round is None else f"{round:,}", kind, message[:500] + "…" * (len(message) > 500)]
         for round, kind, message, _ in found[:_MOST_INCIDENTS]
     ]
     counts = ", ".join(f"{kind} ({times:,})" for kind, times in kinds.most_common(10))
@@ -115,8 +115,21 @@ def _circumstances(settings: dict[str, Any], events: list[dict[str, Any]]) -> di
         "incidents": TextTable(["round", "event", "what happened"], rows, (1, 2)),
         "chosen": settings,
         "command": settings.get("repeat"),
+        "inputs": settings.get("inputs", {}),
         "settings": json.dumps(settings, indent=2, ensure_ascii=False),
     }
+
+
+def _verdicts(result: Result, table: TextTable) -> TextTable:
+    """The verdict comes second, where a phone shows it, and says first what is left standing."""
+    if table.header[-1] != "verdict":
+        return table
+    rows = []
+    for name, *numbers, verdict in table.rows:
+        why = ", little evidence" * (result.standing.get(name) == "little evidence")
+        words = verdict if verdict == "rejected" else f"not ruled out ({verdict}{why})"
+        rows.append([name, words, *numbers])
+    return TextTable([table.header[0], "verdict", *table.header[1:-1]], rows, (0, 1))
 
 
 def _changes(events: list[dict[str, Any]]) -> TextTable:
@@ -130,11 +143,18 @@ def _changes(events: list[dict[str, Any]]) -> TextTable:
 
 
 def _graph(history: History) -> dict[str, Any]:
-    """For the slider: each round's edges as source, target, source, target, ..."""
-    edges = history.edges[(history.edges[:, 1:] < _MOST_AGENTS).all(axis=1)]
+    """For the slider: each round's edges as source, target, source, target, ...
+
+    Only agents with a label are drawn, but all edges are kept, so that no neighbour goes unnamed.
+    """
+    edges = history.edges
     ends = edges[:, 0].searchsorted(np.arange(1, history.graph_rounds), side="right")
     rounds = [pairs.ravel().tolist() for pairs in np.split(edges[:, 1:], ends)]
-    return {"names": history.agents[:_MOST_AGENTS], "rounds": rounds[: history.graph_rounds]}
+    return {
+        "names": history.agents,
+        "labels": shortened(history.agents[:_MOST_AGENTS], _LABEL_LETTERS),
+        "rounds": rounds[: history.graph_rounds],
+    }
 
 
 def _agents(result: Result, places: list[int]) -> TextTable:

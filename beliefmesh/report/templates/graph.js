@@ -1,14 +1,16 @@
 // Draws one round's directed graph, with the agents on a circle. Names go in as text only.
 "use strict";
-const RADIUS = 220;
-const MOST_LABELS = 60;
+// Lengths are in screen pixels, so a narrow page gets a smaller circle and not smaller text.
+const MOST_RADIUS = 220;
+const LETTER = 7.5;
+const LINE = 18;
 const MOST_LISTED = 12;
 const byId = (id) => document.getElementById(id);
-const { names, rounds } = JSON.parse(byId("graph-data").textContent);
-const dot = Math.max(0.8, Math.min(6, 200 / names.length));
-const angle = (agent) => (2 * Math.PI * agent) / names.length - Math.PI / 2;
-const place = (agent) => [RADIUS * Math.cos(angle(agent)), RADIUS * Math.sin(angle(agent))];
-const short = (name) => (name.length > 13 ? `${name.slice(0, 7)}…${name.slice(-5)}` : name);
+const { names, labels, rounds } = JSON.parse(byId("graph-data").textContent);
+const drawn = labels.length;
+let radius, dot;
+const angle = (agent) => (2 * Math.PI * agent) / drawn - Math.PI / 2;
+const place = (agent) => [radius * Math.cos(angle(agent)), radius * Math.sin(angle(agent))];
 
 function add(parent, tag, attributes, text = "") {
   const element = document.createElementNS(parent.namespaceURI, tag);
@@ -41,38 +43,55 @@ function draw() {
   const edges = Array.from({ length: ends.length / 2 }, (_, e) => [ends[2 * e], ends[2 * e + 1]]);
   const sent = edges.filter(([source]) => source === chosen);
   const heard = edges.filter(([, target]) => target === chosen);
-  const path = (some, head) => some.map((edge) => arrow(edge, head)).join("");
+  const visible = (some) => some.filter((edge) => Math.max(...edge) < drawn);
+  const shown = visible(edges).length;
+  const path = (some, head) => visible(some).map((edge) => arrow(edge, head)).join("");
   byId("edges").setAttribute("d", path(edges, 3 + dot));
-  byId("edges").setAttribute("stroke-width", Math.max(0.05, Math.min(1.3, 10 / Math.sqrt(edges.length))));
+  byId("edges").setAttribute("stroke-width", Math.max(0.05, Math.min(1.3, radius / 22 / Math.sqrt(shown))));
   byId("edges").setAttribute("opacity", chosen < 0 ? 1 : 0.3);
   byId("sent").setAttribute("d", path(sent, 10));
   byId("heard").setAttribute("d", path(heard, 10));
   byId("caption").textContent =
-    `${round} of ${rounds.length}: ${edges.length.toLocaleString("en")} edge${edges.length === 1 ? "" : "s"}`;
+    `${round} of ${rounds.length}: ${edges.length.toLocaleString("en")} edge${edges.length === 1 ? "" : "s"}` +
+    (shown < edges.length ? `, ${shown.toLocaleString("en")} drawn` : "");
   byId("neighbours").textContent = chosen < 0
     ? "Choose an agent, or click one, to pick out its edges."
     : `${names[chosen]} sends (orange) to ${listing(sent.map(([, target]) => target))}, ` +
       `and hears (blue) from ${listing(heard.map(([source]) => source))}.`;
 }
 
-const labelStep = Math.ceil(names.length / MOST_LABELS);
-names.forEach((name, agent) => {
-  const [cx, cy] = place(agent);
-  const group = add(byId("graph"), "g", { cursor: "pointer" });
-  add(group, "title", {}, name);
-  add(group, "circle", { cx, cy, r: dot });
-  if (agent % labelStep === 0 && names.length - agent >= labelStep) {
-    const left = cx < -1e-6;
-    const turn = names.length > 8 ? (angle(agent) * 180) / Math.PI + 180 * left : 0;
-    const transform = `translate(${1.06 * cx},${1.06 * cy}) rotate(${turn})`;
-    add(group, "text", { transform, "text-anchor": left ? "end" : "start" }, short(name));
-  }
-  add(byId("agent"), "option", { value: agent }, short(name));
-  group.addEventListener("click", () => {
-    byId("agent").value = Number(byId("agent").value) === agent ? -1 : agent;
-    draw();
+function layOut() {
+  const width = byId("graph").clientWidth;
+  const room = 16 + LETTER * Math.max(...labels.map((label) => label.length + 1));
+  radius = Math.max(40, Math.min(MOST_RADIUS, width / 2 - room));
+  dot = Math.max(0.8, Math.min(6, radius / drawn));
+  const height = 2 * (radius + room);
+  byId("graph").setAttribute("height", height);
+  byId("graph").setAttribute("viewBox", `${-width / 2} ${-height / 2} ${width} ${height}`);
+  byId("agents").replaceChildren();
+  const labelStep = Math.ceil((drawn * LINE) / (2 * Math.PI * radius));
+  labels.forEach((label, agent) => {
+    const [cx, cy] = place(agent);
+    const group = add(byId("agents"), "g", { cursor: "pointer" });
+    add(group, "title", {}, names[agent]);
+    add(group, "circle", { cx, cy, r: dot });
+    if (agent % labelStep === 0 && drawn - agent >= labelStep) {
+      const left = cx < -1e-6;
+      const turn = drawn > 8 ? (angle(agent) * 180) / Math.PI + 180 * left : 0;
+      const out = 1 + 13 / radius;
+      const transform = `translate(${out * cx},${out * cy}) rotate(${turn})`;
+      add(group, "text", { transform, "text-anchor": left ? "end" : "start" }, label);
+    }
+    group.addEventListener("click", () => {
+      byId("agent").value = Number(byId("agent").value) === agent ? -1 : agent;
+      draw();
+    });
   });
-});
+  draw();
+}
+
+labels.forEach((_, agent) => add(byId("agent"), "option", { value: agent }, names[agent]));
 byId("round").addEventListener("input", draw);
 byId("agent").addEventListener("input", draw);
-draw();
+addEventListener("resize", layOut);
+addEventListener("pageshow", layOut);  // by then, a browser has restored the controls after Back
