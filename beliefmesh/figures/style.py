@@ -71,6 +71,12 @@ def canvas(height: float, width: float = WIDTH) -> Iterator[Figure]:
             axes.xaxis.set_major_locator(SpacedTicks(axes))
 
 
+def place_by_hand(figure: Figure) -> None:
+    """Drop the layout engine. With any, even the one called "none", saving draws twice."""
+    with mpl.rc_context(_STYLE):
+        figure.set_layout_engine(None)
+
+
 def render(figure: Figure, format: str, dpi: int = 200, live_text: bool = False) -> bytes:
     """A figure as a file's contents. With `live_text`, an SVG's viewer sets the letters."""
     buffer = io.BytesIO()

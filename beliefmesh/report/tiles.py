@@ -30,7 +30,7 @@ def cut_up(figure: Figure) -> Tiles:
     """Draw each panel and legend alone. This takes the figure apart."""
     legends = figure.legends[:]
     figure.legends.clear()
-    figure.set_layout_engine("none")
+    style.place_by_hand(figure)
     figure.set_size_inches(_WIDTH, _HEIGHT)
     for axes in figure.axes:
         axes.set_visible(False)
@@ -44,7 +44,7 @@ def cut_up(figure: Figure) -> Tiles:
         labels = [text.get_text() for text in legend.get_texts()]
         columns = style.legend_columns(labels, _WIDTH)
         with style.canvas(0.1 + 0.21 * math.ceil(len(labels) / columns), _WIDTH) as key:
-            key.set_layout_engine("none")
+            style.place_by_hand(key)
             handles = [handle for handle in legend.legend_handles if handle]
             key.legend(handles, labels, loc="center", ncols=columns)
         tiles.keys.append((", ".join(labels), _source(key)))
