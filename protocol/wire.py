@@ -88,7 +88,7 @@ def _decode(data: bytes, kind: Any) -> Any:
             object_hook=count,
         )
         return msgspec.convert(fields, kind, builtin_types=_BYTES, dec_hook=_array_from_bytes)
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, msgspec.DecodeError) as error:  # no ValueError before 0.21
         raise WireError(f"malformed message: {error!s:.200}") from None
 
 
