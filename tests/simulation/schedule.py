@@ -13,7 +13,6 @@ from agent.data import AgentData
 from coordinator import graphs
 from coordinator.plan import Plan
 from protocol import messages as m
-from protocol.limits import PATIENCE_IN_GRACES
 from tests.simulation.world import COORDINATOR, World
 from tests.support import assert_close
 
@@ -96,7 +95,6 @@ class Saboteur:
         self.kept_away = set()
         """The agents that a lasting fault may have kept from the coordinator."""
         self.lasting = False
-        self._downtime = 0.0
         self._restarts = itertools.count(1)
         world.on_instruction = self._watch
 
@@ -137,9 +135,11 @@ class Saboteur:
             world.cuts.append(cut)
             world.after(lasts, world.cuts.remove, cut)
         self.struck.append(fault)
-        self._downtime += lasts if node == COORDINATOR else 0
-        if self._downtime > PATIENCE_IN_GRACES * GRACE:  # agents then exit, as they should
-            self.lasting, self.kept_away = True, set(agents)
+        if node == COORDINATOR and process:
+            # Outages add up only for an agent that has heard nothing between them.
+            others = [other for other in world.processes.values() if other is not process]
+            if weary := {other.node for other in others if other.gives_up_at < world.now + lasts}:
+                self.lasting, self.kept_away = True, self.kept_away | weary
         if lasts > GRACE and node != COORDINATOR and fault.kind != "burst":
             self.lasting, self.kept_away = True, self.kept_away | away
 

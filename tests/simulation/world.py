@@ -17,6 +17,7 @@ from protocol import messages as m
 from protocol import wire
 from protocol.clock import Clock
 from protocol.errors import InputError, RunError
+from protocol.limits import PATIENCE_IN_GRACES
 
 COORDINATOR = -1
 TICK = 0.25
@@ -153,6 +154,7 @@ class Agent(Process):
         follow = (lambda *_: self) if plan.live else None
         self.machine = AgentMachine(me, data, self, plan.join_wait, follow)
         self._shares, self._beat, self._size = deque(), 0.0, None
+        self.gives_up_at = world.now + plan.join_wait  # unless it hears from the coordinator
 
     def work(self, now):
         machine, me = self.machine, self.machine.me
@@ -163,6 +165,8 @@ class Agent(Process):
             while self.mail and not machine.stop:
                 session, data = self.mail.popleft()
                 if session == me.session:
+                    patience = PATIENCE_IN_GRACES * self.world.scenario.plan.grace
+                    self.gives_up_at = self.world.now + patience
                     machine.on_message(wire.decode_from_coordinator(data), now)
                 elif session is None and self._size:
                     self._shares.append(wire.decode_share(data, self._size))
