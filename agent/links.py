@@ -159,7 +159,7 @@ class Links:
         assert self._outbound is not None
         address = self._addresses[target]
         if self._contact.listen.startswith("tcp://") and not _NUMERIC.fullmatch(address):
-            address = addresses.resolved(address)
+            address = addresses.peer_endpoint(address, self._contact.coordinator)
         if self._contact.key:
             keys.expect_server(self._outbound, self._contact.key.pair, self._keys[target])
         route = b"%d" % next(self._route_numbers)

@@ -2,7 +2,10 @@
 
 import argparse
 import json
+import os
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from beliefmesh.commands.common import (
@@ -20,7 +23,7 @@ from protocol.errors import InputError, RunError, listing
 
 def add(commands: Commands) -> None:
     """Declare the commands."""
-    keys = add_command(commands, "keys", "make the keys for separate machines", _keys)
+    keys = _add(commands, "keys", "make the keys for separate machines", _keys)
     keys.add_argument("experiment", type=Path, metavar="EXPERIMENT.toml")
     keys.add_argument(
         "--out", type=Path, required=True, metavar="DIR", help="keys already there are kept"
@@ -39,9 +42,7 @@ def add(commands: Commands) -> None:
         help="at the coordinator: admit sites' NAME.pub, in place of their earlier keys",
     )
 
-    coordinator = add_command(
-        commands, "coordinator", "coordinate agents on other machines", _coordinator
-    )
+    coordinator = _add(commands, "coordinator", "coordinate agents on other machines", _coordinator)
     add_experiment(coordinator)
     coordinator.usage = "%(prog)s EXPERIMENT.toml --listen HOST:PORT --key FILE [options]"
     coordinator.add_argument("--listen", metavar="HOST:PORT", help="0.0.0.0:PORT for all of IPv4")
@@ -49,7 +50,7 @@ def add(commands: Commands) -> None:
     coordinator.add_argument("--resume", type=Path, metavar="RUN_FOLDER", help="finish that run")
     add_output(coordinator)
 
-    agent = add_command(commands, "agent", "be one agent, with this machine's data", _agent)
+    agent = _add(commands, "agent", "be one agent, with this machine's data", _agent)
     agent.add_argument("experiment", type=Path, metavar="EXPERIMENT.toml")
     agent.add_argument("--connect", required=True, metavar="HOST:PORT", help="the coordinator")
     agent.add_argument(
@@ -67,6 +68,20 @@ def add(commands: Commands) -> None:
     agent.add_argument("--advertise", metavar="HOST[:PORT]", help="where peers reach this agent")
     agent.add_argument("--follow", **OPTIONS["follow"].declaration())
     agent.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def _add(
+    commands: Commands, name: str, summary: str, execute: Callable[[argparse.Namespace], int]
+) -> argparse.ArgumentParser:
+    def on_unix(arguments: argparse.Namespace) -> int:
+        if not hasattr(os, "fork"):
+            raise InputError(
+                f"`{name}` needs Linux, macOS or WSL, whose file modes and locks protect keys and "
+                "stored state. Use `simulate` here."
+            )
+        return execute(arguments)
+
+    return add_command(commands, name, summary, on_unix)
 
 
 def _keys(arguments: argparse.Namespace) -> int:
@@ -101,13 +116,14 @@ def _coordinator(arguments: argparse.Namespace) -> int:
 
 def _agent(arguments: argparse.Namespace) -> int:
     from beliefmesh.launch import by_hand
+    from beliefmesh.launch.site_contact import site_contact
 
     study = by_hand.site_study(arguments.experiment, arguments.follow)
     key = by_hand.site_key(arguments.key, study.plan.names)
-    contact = by_hand.site_contact(
-        key, arguments.connect, arguments.listen, arguments.advertise, study.plan.join_wait
-    )
-    print(f"{key.name}: joining the coordinator at {arguments.connect} ...", file=sys.stderr)
+    say = partial(print, file=sys.stderr)
+    where = arguments.connect, arguments.listen, arguments.advertise
+    contact = site_contact(key, *where, study.plan.join_wait, say)
+    say(f"{key.name}: joining the coordinator at {arguments.connect} ...")
     stop = by_hand.take_part(study, key, contact)
     if stop.error or stop.settled is None:
         raise RunError(stop.error)

@@ -52,7 +52,7 @@ def coordinate(request: Request) -> Result:
         raise InputError(f"{path} has no key for {listing(keyless)}. Run `beliefmesh keys` again.")
     key = CoordinatorKey(key.pair, {name: key.agents[name] for name in plan.names})
 
-    with Switchboard(addresses.resolved(launch.listen), key) as board:
+    with Switchboard(addresses.listening_endpoint(launch.listen), key) as board:
         # A resumed coordinator must listen on the port that was chosen now.
         address = board.endpoint.removeprefix("tcp://")
         launch = dataclasses.replace(launch, listen=address, key=str(path.absolute()))
@@ -75,7 +75,7 @@ def _see_off_again(request: Request, result: Result) -> None:
             name: Stop(error, belief, verdicts, result.answer, result.missing)
             for name, belief in zip(result.agents, result.settled, strict=True)
         }
-        with Switchboard(addresses.resolved(launch.listen), _key_at(launch.key)) as board:
+        with Switchboard(addresses.listening_endpoint(launch.listen), _key_at(launch.key)) as board:
             farewell, now = Farewell(stored.memory.run, stops, board.send), Clock().now
             while now() < FAREWELL_SECONDS:
                 board.serve(farewell, now)
@@ -114,26 +114,6 @@ def site_key(path: Path, names: list[str]) -> AgentKey:
     key = read_key(path, AgentKey)
     require_known([key.name], names, "agent", str(path))
     return key
-
-
-def site_contact(
-    key: AgentKey, connect: str, listen: str | None, advertise: str | None, wait: float
-) -> Contact:
-    """Where an agent listens, and what it tells its peers."""
-    coordinator = addresses.resolved(connect)
-    own = addresses.own_host_towards(coordinator)
-    host, port = own, 0
-    if advertise:  # which may be any of this machine's addresses, or a router's
-        host = "::" if ":" in own or advertise.startswith("[") else "0.0.0.0"
-    if listen:
-        port_only = listen.removeprefix(":").isdecimal()
-        address = addresses.endpoint(host, int(listen.removeprefix(":"))) if port_only else listen
-        host, port = addresses.split(address, 0)
-    host = addresses.resolve(host)
-    public = (own, 0) if host in ("0.0.0.0", "::") else None
-    if advertise:
-        public = addresses.split(advertise, 0)
-    return Contact(coordinator, addresses.endpoint(host, port), key, wait, public)
 
 
 def take_part(study: Study, key: AgentKey, contact: Contact) -> Stop:

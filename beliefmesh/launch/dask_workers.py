@@ -1,17 +1,17 @@
 """Places agents on Dask workers. Dask only starts and ends them: shares never pass through it.
 
-Each worker gets one long task, which supervises that worker's agents. The task ends with its
-agents, or kills them when it is cancelled, as Dask does once the launcher has gone.
+Each task is tied to one worker, since the same path may hold other data elsewhere. So Dask never
+moves an agent. When a worker has gone, this module chooses where its agents may go on.
 """
 
 import contextlib
 import dataclasses
 import secrets
-import time
+import threading
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import distributed
 
@@ -19,15 +19,28 @@ from agent.links import Contact
 from beliefmesh.experiment import require_known
 from beliefmesh.launch.agent_job import AgentJob
 from beliefmesh.launch.conductor import Prepared
+from beliefmesh.launch.dask_host import Hosting, can_host
 from beliefmesh.launch.following import own_follow
-from beliefmesh.launch.nursery import Nursery
-from beliefmesh.launch.supervisor import Ending, Supervisor
-from protocol import addresses
-from protocol.errors import InputError, RunError
+from beliefmesh.launch.supervisor import Ending
+from protocol import addresses, limits
+from protocol.errors import InputError, RunError, listing
 from protocol.keys import AgentKey
 
-_WATCH_SECONDS = 0.05
-_WILDCARDS = ("0.0.0.0", "::")
+_WATCH_SECONDS = 0.5
+_DIED_TOO_OFTEN = "Dask's workers have died too often. Mend them, then resume."
+
+
+class _Worker(NamedTuple):
+    name: str
+    host: str
+    address: str
+
+    def may_replace(self, gone: "_Worker", wish: str | None) -> bool:
+        """A restarted worker keeps its host and any name, but seldom its port."""
+        if wish is None or wish in self:
+            return True
+        unnamed = gone.name == gone.address and self.name == self.address
+        return self.host == gone.host and (unnamed or self.name == gone.name)
 
 
 class DaskWorkers:
@@ -37,31 +50,33 @@ class DaskWorkers:
         self._prepared, self._plan = prepared, prepared.study.plan
         self._topic = f"beliefmesh-{secrets.token_hex(8)}"
         self._endings: deque[Ending] = deque()
-        self._tasks: dict[str, Any] = {}
+        self._failures: deque[str] = deque()
+        self._tasks: list[Any] = []
+        self._closed, self._submitting = threading.Event(), threading.Lock()
         self._client = client
         self._assignment = self._assign()
-        scheduler = client.scheduler.address
-        local = scheduler.startswith("inproc://")
-        self._host = "127.0.0.1" if local else addresses.own_host_towards(scheduler)
+        self._host = self._own_host()
         listen = prepared.request.launch.listen or addresses.endpoint(self._host, 0)
-        self.listen = addresses.resolved(listen)
+        self.listen = addresses.listening_endpoint(listen)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        with self._submitting:
+            self._closed.set()
         with contextlib.suppress(OSError):  # the scheduler may have gone
             if self._tasks and self._client.status == "running":
-                self._client.cancel(list(self._tasks.values()))
+                self._client.cancel(self._tasks)
                 self._client.unsubscribe_topic(self._topic)
 
     def start(self, endpoint: str, agent_keys: list[AgentKey]) -> None:
         """Start every agent on its worker, with its own key and its own part of the experiment."""
         host, port = addresses.split(endpoint)
-        coordinator = addresses.endpoint(self._host if host in _WILDCARDS else host, port)
+        coordinator = addresses.endpoint(self._host if host in addresses.WILDCARDS else host, port)
         plan = self._plan
         self._client.subscribe_topic(self._topic, lambda e: self._endings.append(Ending(*e[1])))
-        for worker, indices in self._assignment.items():
+        for (worker, wish), indices in self._assignment.items():
             jobs = {}
             for index in indices:
                 with contextlib.chdir(self._prepared.directory):
@@ -72,71 +87,100 @@ class DaskWorkers:
                 jobs[index] = AgentJob(
                     name, plan.terms.hypotheses, count, load, contact, follow=follow
                 )
-            key = f"{self._topic}-{len(self._tasks)}"
-            # Should the worker die, Dask may run the task on another one.
-            self._tasks[worker] = self._client.submit(
-                partial(_host_agents, jobs, self._topic, key),
-                key=key,
-                workers=[worker],
-                allow_other_workers=True,
-            )
+            # In a thread, so that a slow worker holds up neither the others nor the coordinator.
+            threading.Thread(target=self._tend, args=(jobs, worker, wish), daemon=True).start()
 
     def endings(self) -> Iterator[Ending]:
         """The agent processes that have ended since the last call."""
         while self._endings:
             yield self._endings.popleft()
-        for worker, task in self._tasks.items():
-            if task.status == "error" and isinstance(task.exception(), distributed.KilledWorker):
-                raise RunError("Dask's workers have died too often. Mend them, then resume.")
-            if task.status == "error":
-                raise RunError(f"The Dask worker {worker} cannot run agents: {task.exception()!r}")
+        if self._failures:
+            raise RunError(self._failures[0])
 
-    def _assign(self) -> dict[str, list[int]]:
-        """Agents by worker: where the experiment says, or else on each in turn."""
+    def _tend(self, jobs: dict[int, AgentJob], first: _Worker, wish: str | None) -> None:
+        """Keep some agents on a worker that may have them, until the run ends."""
+        worker: _Worker | None = first
+        try:
+            for _ in range(limits.MAX_RESTARTS):
+                if worker is None or not self._host_until_gone(jobs, worker):
+                    return
+                for index, job in jobs.items():
+                    then = f"It can run only on {wish}, and waits." if wish else "Moving it."
+                    how = f"{job.name}'s Dask worker, {worker.name}, has gone. {then}"
+                    self._endings.append(Ending(index, how, restarted=True))
+                    jobs[index] = dataclasses.replace(job, restarts=job.restarts + 1)
+                worker = self._successor(worker, wish)
+            self._failures.append(_DIED_TOO_OFTEN)
+        except distributed.KilledWorker:
+            self._failures.append(_DIED_TOO_OFTEN)
+        except Exception as error:  # whatever the worker raised, or the loss of the scheduler
+            names = listing(job.name for job in jobs.values())
+            self._failures.append(f"Dask cannot run {names}: {error!r}")
+
+    def _host_until_gone(self, jobs: dict[int, AgentJob], worker: _Worker) -> bool:
+        """Run agents on a worker. True if it has gone, and False if the run ended first."""
+        client, only = self._client, [worker.address]
+        with self._submitting:
+            if self._closed.is_set():
+                return False
+            hosting = Hosting(dict(jobs), f"{self._topic}-{len(self._tasks)}", self._topic)
+            task = client.submit(partial(Hosting.task, hosting), key=hosting.key, workers=only)
+            self._tasks.append(task)
+        with contextlib.suppress(OSError):  # a worker that has gone is noticed below
+            client.run(Hosting.hurry, hosting, workers=only, wait=False)
+        while not self._closed.wait(_WATCH_SECONDS):
+            if not client.nthreads(only):
+                task.cancel()
+                return True
+            if task.status == "error":
+                raise task.exception()
+        return False
+
+    def _successor(self, gone: _Worker, wish: str | None) -> _Worker | None:
+        """Wait for a worker that may take over, or until the run ends without these agents."""
+        while not self._closed.is_set():
+            if heirs := [worker for worker in self._workers() if worker.may_replace(gone, wish)]:
+                return min(heirs, key=lambda heir: (heir.name != gone.name, heir.host != gone.host))
+            self._closed.wait(_WATCH_SECONDS)
+        return None
+
+    def _workers(self) -> list[_Worker]:
+        known = self._client.scheduler_info(n_workers=-1)["workers"]
+        return sorted(
+            _Worker(str(about["name"]), addresses.split(address, 0)[0], address)
+            for address, about in known.items()
+        )
+
+    def _assign(self) -> dict[tuple[_Worker, str | None], list[int]]:
+        """Agents by worker and wish: where the experiment says, or else on each in turn."""
         try:
             self._client.wait_for_workers(1, timeout=self._plan.join_wait)
         except TimeoutError:
             raise RunError(f"No Dask worker came within {self._plan.join_wait:g} s.") from None
+        workers = self._workers()
+        known = {worker.host: worker for worker in workers}
+        known |= {worker.name: worker for worker in workers}
+        known |= {worker.address: worker for worker in workers}
+        wishes = {spec.name: spec.worker for spec in self._prepared.study.experiment.agents}
+        assignment = defaultdict(list)
+        for index, name in enumerate(self._plan.names):
+            if wish := wishes.get(name) or None:
+                require_known([wish], known, "Dask worker", f"agent {name!r}")
+            assignment[known[wish] if wish else workers[index % len(workers)], wish].append(index)
         try:
-            workers = dict(sorted(self._client.run(_worker_name).items(), key=lambda item: item[1]))
+            self._client.run(can_host, workers=list({worker.address for worker, _ in assignment}))
         except Exception as error:  # Dask passes on a failed import as a plain Exception
             raise InputError(
                 f"Dask's workers cannot run beliefmesh ({error!s:.200}). Install it on each."
             ) from None
-        known = {addresses.split(address, 0)[0]: address for address in workers}
-        known |= {name: address for address, name in workers.items()}
-        known |= {address: address for address in workers}
-        wishes = {spec.name: spec.worker for spec in self._prepared.study.experiment.agents}
-        assignment = defaultdict(list)
-        for index, name in enumerate(self._plan.names):
-            if wish := wishes.get(name):
-                require_known([wish], known, "Dask worker", f"agent {name!r}")
-            assignment[known[wish] if wish else list(workers)[index % len(workers)]].append(index)
         return assignment
 
-
-def _worker_name(dask_worker: Any) -> str:
-    return str(dask_worker.name)
-
-
-def _host_agents(jobs: dict[int, AgentJob], topic: str, key: str) -> None:
-    """Runs on a worker, until its agents have ended or the task is cancelled."""
-    worker: Any = distributed.get_worker()
-    distributed.secede()  # agents are processes, so they need none of the worker's threads
-    for index, job in jobs.items():
-        listen = addresses.endpoint(addresses.own_host_towards(job.contact.coordinator), 0)
-        jobs[index] = dataclasses.replace(
-            job, contact=dataclasses.replace(job.contact, listen=listen)
-        )
-    with Nursery() as nursery:
-        nursery.preload()
-        supervisor = Supervisor(nursery, jobs)
-        while supervisor.running and _is_wanted(worker, key):
-            time.sleep(_WATCH_SECONDS)
-            for ending in supervisor.endings():
-                worker.log_event(topic, list(ending))
-
-
-def _is_wanted(worker: Any, key: str) -> bool:
-    task = worker.state.tasks.get(key)
-    return task is not None and task.state != "cancelled" and worker.status.name != "closed"
+    def _own_host(self) -> str:
+        """This machine's address for the workers, which is loopback only if all are here."""
+        scheduler = self._client.scheduler.address
+        if scheduler.startswith("inproc://"):
+            return "127.0.0.1"
+        for address in [scheduler, *(worker.address for worker in self._workers())]:
+            if not addresses.is_loopback(host := addresses.own_host_towards(address)):
+                break
+        return host
