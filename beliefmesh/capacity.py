@@ -1,7 +1,6 @@
 """Refuses at once a run that this machine cannot hold."""
 
-import psutil
-
+from beliefmesh import memory
 from coordinator.plan import Plan
 from protocol import limits
 from protocol.errors import InputError
@@ -17,13 +16,8 @@ _BYTES_PER_COUNT = 110  # of evidence: its copies, and the temporaries of scorin
 
 
 def require_memory(needed: float, what: str) -> None:
-    """Refuse something that needs more bytes than are free."""
-    free = psutil.virtual_memory().available
-    if needed > free:
-        raise InputError(
-            f"{what} would need about {needed / 2**30:,.1f} GiB of memory, but "
-            f"{free / 2**30:,.1f} GiB is free. Choose a smaller size."
-        )
+    """Refuse something that needs more bytes than this process can get."""
+    _require(needed, what, memory.shared_room() + memory.own_room())
 
 
 def require_network_size(plan: Plan) -> None:
@@ -38,7 +32,7 @@ def require_network_size(plan: Plan) -> None:
 def require_local_room(plan: Plan, links: int) -> None:
     """Refuse more agent processes, with `links` connections among them, than fit here."""
     what = f"{len(plan.names):,} agent processes with {links:,} links among them"
-    require_memory(process_bytes(plan.terms, links), what)
+    _require(process_bytes(plan.terms, links), what, memory.shared_room())
 
 
 def process_bytes(terms: Terms, links: int) -> int:
@@ -52,3 +46,16 @@ def learner_bytes(terms: Terms, counts: int) -> int:
     """The memory of all agents' learners, if one trial's evidence has so many counts."""
     trial = terms.agents * _BYTES_PER_TRIAL + counts * _BYTES_PER_COUNT
     return terms.agents * _BYTES_PER_AGENT + terms.trials * trial
+
+
+def _require(needed: float, what: str, rooms: list[memory.Room]) -> None:
+    free, limit = min(rooms)
+    if needed > free:
+        raise InputError(
+            f"{what} would need about {_size(needed)} of memory, but {_size(max(free, 0))} is "
+            f"free {limit}. Choose a smaller size."
+        )
+
+
+def _size(count: float) -> str:
+    return f"{count / 2**30:,.1f} GiB" if count >= 2**30 else f"{count / 2**20:,.0f} MiB"

@@ -1,6 +1,5 @@
 """ZeroMQ sockets with bounded queues, messages and shutdown."""
 
-import resource
 from typing import TypeAlias
 
 import zmq
@@ -59,6 +58,8 @@ def connect(socket: Socket, endpoint: str) -> None:
 
 def reserve_descriptors(agents: int) -> None:
     """Raise this process's limit on open files to what a run needs, or refuse the run."""
+    import resource  # which Windows lacks, and `simulate` does without
+
     # Two connections per agent, in the coordinator and in an agent alike; twice that where the
     # system allows, for the moment when connections are being replaced.
     needed, wanted = 2 * agents + 64, 4 * agents + 256

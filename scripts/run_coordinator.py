@@ -8,4 +8,5 @@ if __name__ == "__main__":
     ensure_dependencies()
     from beliefmesh.cli import main
 
-    sys.exit(main(["coordinator", *sys.argv[1:]]))
+    sys.argv.insert(1, "coordinator")
+    sys.exit(main())

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import signal
 import sys
 from collections.abc import Callable
 from enum import IntEnum
@@ -9,7 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from beliefmesh.options import OPTIONS, flag
+from beliefmesh.progress import TerminalWatcher
 from beliefmesh.request import Launch, NewUnder, Request
+from beliefmesh.standard_streams import Output
+from beliefmesh.stopping import Stopped
 from protocol.errors import InputError, RunError
 
 if TYPE_CHECKING:
@@ -27,7 +31,14 @@ class Exit(IntEnum):
     FAILED = 1
     BAD_INPUT = 2
     MISSING_AGENTS = 3
-    INTERRUPTED = 130
+
+
+class _Watcher(TerminalWatcher):
+    def verdict(self, verdict: dict[str, Any]) -> None:
+        super().verdict(verdict)
+        # Or `beliefmesh run --follow | head` would never end.
+        if isinstance(sys.stdout, Output) and sys.stdout.unread:
+            raise Stopped(signal.SIGPIPE)
 
 
 def add_command(
@@ -69,9 +80,7 @@ def execute_run(
     arguments: argparse.Namespace, perform: Callable[[Request], "Result"], launch: Launch
 ) -> Exit:
     """Perform a run in the terminal, show its result, and only then write its report."""
-    from beliefmesh.progress import TerminalWatcher
-
-    out, watcher = arguments.out or NewUnder(Path("runs")), TerminalWatcher(arguments.json)
+    out, watcher = arguments.out or NewUnder(Path("runs")), _Watcher(arguments.json)
     try:
         with watcher:
             options = given_options(arguments)

@@ -53,15 +53,18 @@ class Nursery:
         self._news = select.poll()
         self._news.register(self._channel, select.POLLIN)
         path = [os.fspath(entry) for entry in sys.path]
-        with theirs:
+        lifeline, held = os.pipe()  # never written: the agents watch for its end
+        self._lifeline = os.fdopen(held, "wb")
+        with theirs, os.fdopen(lifeline, "rb"):
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-c", _BOOT, str(theirs.fileno()), self.folder, *path],
-                stdin=subprocess.PIPE,  # never written: the agents watch for its end
+                stdin=lifeline,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
                 env=os.environ | ONE_THREAD,
             )
+            _wake_at_end_of(lifeline, self._process.pid)
 
     def __enter__(self) -> Self:
         return self
@@ -116,7 +119,8 @@ class Nursery:
             # Until we wait for the nursery, its id cannot pass to anyone else.
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.SIGKILL)
-            self._process.communicate()
+            self._process.wait()
+        self._lifeline.close()
         self._channel.close()
         shutil.rmtree(self.folder, ignore_errors=True)
 
@@ -130,6 +134,16 @@ def describe_exit(status: int) -> str:
     if status < 0:
         return f"was killed by signal {-status} ({signal.strsignal(-status)})"
     return f"exited with status {status}"
+
+
+def _wake_at_end_of(pipe: int, group: int) -> None:
+    """Have Linux continue a stopped process group when the pipe closes, so that it can end."""
+    if sys.platform == "linux":
+        import fcntl
+
+        fcntl.fcntl(pipe, fcntl.F_SETSIG, signal.SIGCONT)
+        fcntl.fcntl(pipe, fcntl.F_SETOWN, -group)
+        fcntl.fcntl(pipe, fcntl.F_SETFL, os.O_ASYNC)
 
 
 def _feed(descriptor: int, job: Callable[[], object]) -> None:

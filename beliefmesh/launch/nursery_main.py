@@ -22,20 +22,25 @@ from agent.categorical import Categorical
 from agent.data import AgentData
 from agent.learner import Learner
 from beliefmesh.launch.nursery import BAD_INPUT, EXIT, GAVE_UP, PRELOAD, TICKET
+from beliefmesh.memory import shortage_explained
 from protocol import wire
 from protocol.errors import InputError, RunError
 from protocol.messages import Noted, Terms
+
+_DYING_SECONDS = 0.2  # a killed launcher's descriptors do not all close at once
 
 
 def main() -> None:
     """Fork an agent for each request, until the launcher goes."""
     channel, folder = socket.socket(fileno=int(sys.argv[1])), sys.argv[2]
+    # A service manager signals every process at once. The launcher decides how the run ends.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     try:
         _rehearse()
         with contextlib.suppress(ConnectionError):
             _serve(channel, folder)
     except BaseException:
-        traceback.print_exc()
+        _show_bug()
     finally:
         shutil.rmtree(folder, ignore_errors=True)
         os.killpg(0, signal.SIGKILL)
@@ -86,7 +91,8 @@ def _serve(channel: socket.socket, folder: str) -> None:
             pid = os.fork()
             if pid == 0:
                 signal.set_wakeup_fd(-1)
-                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                for number in (signal.SIGCHLD, signal.SIGTERM):
+                    signal.signal(number, signal.SIG_DFL)
                 for inherited in (channel, woken):
                     inherited.close()
                 os.close(wakeup)
@@ -98,20 +104,27 @@ def _serve(channel: socket.socket, folder: str) -> None:
 def _run_job(pipe: int, complaint: Path) -> NoReturn:
     status = 1
     try:
-        threading.Thread(target=_exit_with_launcher, daemon=True).start()
-        with os.fdopen(pipe, "rb") as file:
-            job = pickle.load(file)
-        job()
+        with shortage_explained():
+            threading.Thread(target=_exit_with_launcher, daemon=True).start()
+            with os.fdopen(pipe, "rb") as file:
+                job = pickle.load(file)
+            job()
         status = 0
     except (InputError, RunError) as error:
         complaint.write_text(str(error), encoding="utf-8")
         status = BAD_INPUT if isinstance(error, InputError) else GAVE_UP
-    except EOFError:
-        pass  # the launcher has gone
+    except KeyboardInterrupt:
+        pass
     except BaseException:
-        traceback.print_exc()
+        _show_bug()
     finally:
         os._exit(status)
+
+
+def _show_bug() -> None:
+    """Print the traceback, unless the launcher has gone, and taken its pipes and files along."""
+    if not select.select([sys.stdin], [], [], _DYING_SECONDS)[0]:
+        traceback.print_exc()
 
 
 def _exit_with_launcher() -> None:

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from concurrent import futures
 from typing import Any
 
+import psutil
+
 from beliefmesh.dask_client import dask_client
 from beliefmesh.launch.nursery import ONE_THREAD
 from beliefmesh.sweeps.grid import Point
@@ -62,7 +64,7 @@ def run_points(
         numbers = {executor.submit(run_point, point): number for number, point in points.items()}
         for future in futures.as_completed(numbers):
             yield numbers[future], future.result()
-    except InputError:
+    except (InputError, MemoryError):
         raise
     except Exception as error:  # each kind of executor has its own errors for a lost worker
         cause = " ".join(f"{type(error).__name__}: {error}".split())
@@ -73,8 +75,10 @@ def _follow(parent: int) -> None:
     """In a worker: leave Ctrl-C to the sweep, and never outlive it."""
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
+        with contextlib.suppress(psutil.NoSuchProcess):
+            sweep = psutil.Process(parent)  # on Windows, an orphan's getppid() does not change
+            while sweep.is_running() and sweep.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.2)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
