@@ -48,18 +48,17 @@ def shared_room() -> list[Room]:
 
 def own_room() -> list[Room]:
     """What the limits on each single process leave to this one."""
-    if sys.platform != "linux":  # no other system enforces them
+    if sys.platform != "linux":
         return []
-    import resource
-
     import psutil
 
-    used = psutil.Process().memory_info()
-    limits = [(resource.RLIMIT_AS, used.vms, "-v"), (resource.RLIMIT_DATA, used.data, "-d")]
+    process = psutil.Process()
+    used = process.memory_info()
+    limits = [(psutil.RLIMIT_AS, used.vms, "-v"), (psutil.RLIMIT_DATA, used.data, "-d")]
     return [
         Room(most - taken, f"under `ulimit {flag}`")
         for kind, taken, flag in limits
-        if (most := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY
+        if (most := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY
     ]
 
 

@@ -64,7 +64,13 @@ class StopSignals:
         """Python drops an exception that strikes in a finaliser, such as those of imports."""
         if isinstance(lost.exc_value, Stopped):
             self.received = None
-            number = signal.Signals(lost.exc_value.number)
-            threading.Timer(_RETRY_SECONDS, _thread.interrupt_main, [number]).start()
+            threading.Timer(_RETRY_SECONDS, _signal_main, [lost.exc_value.number]).start()
         else:
             self._hook(lost)
+
+
+def _signal_main(number: int) -> None:
+    if sys.platform == "win32":
+        _thread.interrupt_main(signal.Signals(number))
+    else:  # a real signal also ends a wait
+        signal.pthread_kill(threading.main_thread().ident or 0, number)

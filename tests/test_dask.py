@@ -1,14 +1,16 @@
 """Agents placed by a real Dask scheduler on two workers, all on loopback."""
 
+import itertools
 import os
 import signal
 from pathlib import Path
 
 import psutil
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, Event, LocalCluster, WorkerPlugin
 
 import beliefmesh
+from beliefmesh.launch.dask_workers import _Worker
 from tests.sites import NAMES, write_experiment
 from tests.support import (
     ROOT,
@@ -58,9 +60,9 @@ def test_agents_are_spread_over_the_workers_and_restarted(client):
     wait_for(lambda: gone(started_by(client)), timeout=10)
 
 
-def test_files_are_read_on_the_worker_that_an_agent_is_assigned_to(client):
-    """The path leads to the working folder of whichever process opens it."""
-    experiment = write_experiment("whole/network.toml", NAMES, 100)
+def place_on_workers(client, rounds):
+    """Each path leads to the working folder of whichever process opens it."""
+    experiment = write_experiment("whole/network.toml", NAMES, rounds)
     expected, text = beliefmesh.simulate(experiment), experiment.read_text()
     workers = client.run(lambda dask_worker: str(dask_worker.name))
     for place, (address, worker) in enumerate(workers.items()):
@@ -71,13 +73,76 @@ def test_files_are_read_on_the_worker_that_an_agent_is_assigned_to(client):
             text = text.replace(
                 f'"{name}.txt"', f'"/proc/self/cwd/{name}.txt"\nworker = "{worker}"'
             )
+    for worker, name in itertools.product(workers.values(), NAMES):
+        if not (decoy := Path(worker, f"{name}.txt")).exists():
+            decoy.write_text("0\n" * rounds)
     experiment.write_text(text)
-    assert_close(beliefmesh.run(experiment, scheduler=client).settled, expected.settled)
+    return experiment, expected, workers
 
-    next(Path().glob("*/west.txt")).unlink()
+
+def test_files_are_read_on_the_assigned_worker_however_busy_it_is(client):
+    experiment, expected, workers = place_on_workers(client, 100)
+    busy, occupied, released = next(iter(workers)), Event(client=client), Event(client=client)
+    task = client.submit(lambda: (occupied.set(), released.wait(100)), workers=[busy], pure=False)
+    assert occupied.wait(60)
+    try:
+        result = beliefmesh.run(experiment, scheduler=client, join_wait=60)
+        assert not task.done()
+    finally:
+        released.set()
+    assert_close(result.settled, expected.settled)
+
+    for path in Path().glob("*/west.txt"):
+        path.unlink()
     with pytest.raises(beliefmesh.InputError, match=r"west\.txt"):
         beliefmesh.run(experiment, scheduler=client)
     wait_for(lambda: gone(started_by(client)), timeout=10)
+
+
+def test_agents_return_to_their_restarted_worker_and_to_no_other(client):
+    experiment, expected, workers = place_on_workers(client, 15_000)
+    address, name = next(iter(workers.items()))
+    client.register_plugin(EnterOwnFolder(Path.cwd()), name="folder")
+    line = "run", experiment, "--scheduler", client.scheduler.address, "--out", "out"
+    launcher = start(*line, "--json", "--no-report")
+    wait_for(lambda: events("out", "epoch"))
+    launcher.send_signal(signal.SIGSTOP)
+    os.kill(client.run(os.getpid)[address], signal.SIGKILL)  # its nanny starts another
+    launcher.send_signal(signal.SIGCONT)
+    summary = summary_of(finish(launcher))
+    client.unregister_worker_plugin("folder")
+    assert_close(settled(summary), expected.settled)
+    assert [fault["agent"] for fault in faults("out", "died")] == NAMES[:2]
+    assert f"can run only on {name}" in faults("out", "died")[0]["message"]
+    wait_for(lambda: gone(started_by(client)), timeout=10)
+
+
+class EnterOwnFolder(WorkerPlugin):
+    def __init__(self, parent):
+        self.parent = parent
+
+    def setup(self, worker):
+        os.chdir(self.parent / str(worker.name))
+
+
+@pytest.mark.parametrize(
+    ("wish", "heirs"),
+    [
+        (None, ["restarted", "moved", "neighbour", "stranger"]),
+        ("w1", ["restarted", "moved"]),
+        ("10.0.0.1", ["restarted", "neighbour"]),
+        ("tcp://10.0.0.1:1", ["restarted"]),
+    ],
+)
+def test_who_may_take_over_from_a_worker_that_has_gone(wish, heirs):
+    lost = _Worker("w1", "10.0.0.1", "tcp://10.0.0.1:1")
+    others = {
+        "restarted": _Worker("w1", "10.0.0.1", "tcp://10.0.0.1:2"),
+        "moved": _Worker("w1", "10.0.0.2", "tcp://10.0.0.2:1"),
+        "neighbour": _Worker("w2", "10.0.0.1", "tcp://10.0.0.1:3"),
+        "stranger": _Worker("w3", "10.0.0.3", "tcp://10.0.0.3:1"),
+    }
+    assert [kind for kind, other in others.items() if other.may_replace(lost, wish)] == heirs
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])

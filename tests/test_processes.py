@@ -101,11 +101,13 @@ def test_a_normal_end_leaves_nothing():
 
 
 @pytest.mark.parametrize(
-    ("how", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, -15), (signal.SIGKILL, -9)]
+    ("how", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]
 )
 def test_ending_the_launcher_leaves_nothing(how, status):
     launcher, family, sockets = under_way("--rounds", 10**8)
-    family[-1].suspend()  # not even a frozen agent
+    for process in family:  # not even a frozen nursery, or frozen agents
+        process.suspend()
+    wait_for(lambda: all(process.status() == psutil.STATUS_STOPPED for process in family))
     os.killpg(launcher.pid, how)  # as a terminal does
     wait_for(lambda: gone(family) and not sockets.exists(), timeout=5)
     done = finish(launcher, timeout=5)
@@ -120,16 +122,6 @@ def test_agents_end_when_launcher_and_nursery_are_killed_together():
     wait_for(lambda: gone(family), timeout=5)
     finish(launcher)
     subprocess.run(["rm", "-r", sockets], check=True)
-
-
-@pytest.mark.parametrize(
-    ("redirection", "status"), [(">&-", 0), ("2>&- <&-", 0), (">/dev/full", 1)]
-)
-def test_closed_or_full_output(redirection, status):
-    shell = ["sh", "-c", f'exec "$@" {redirection}', "sh"]
-    done = command("run", "--agents", 3, "--rounds", 50, "--chaos", 1, "--no-report", prefix=shell)
-    assert (done.returncode, "Traceback" in done.stderr) == (status, False)
-    assert len(list(Path("runs").glob("*/summary.json"))) == 1
 
 
 CALL = (

@@ -8,7 +8,8 @@ from agent.learner import Learner
 from agent.machine import AgentMachine
 from agent.mixer import Mixer
 from coordinator.machine import CoordinatorMachine
-from tests.simulation.schedule import FAULTS, PHASES, play
+from tests.simulation import schedule
+from tests.simulation.schedule import FAULTS, PHASES, Saboteur, play
 from tests.simulation.world import Coordinator
 
 
@@ -31,6 +32,15 @@ def test_a_seed_replays_exactly():
         play(seed, first.append), play(seed, second.append)
     assert first == second
     assert any("Fault" in line for line in first)
+
+
+def test_two_outages_cost_only_the_agent_that_heard_nothing_between_them(monkeypatch):
+    saboteurs = []
+    monkeypatch.setattr(
+        schedule, "Saboteur", lambda world: saboteurs.append(Saboteur(world)) or saboteurs[0]
+    )
+    assert play(8130).kind == "survivors"
+    assert saboteurs[0].kept_away == {1}
 
 
 def take_any_epoch(machine, share):
