@@ -112,8 +112,8 @@ def _usual_columns(rows: pd.DataFrame, gap: bool) -> list[str]:
     """The main columns that are known, and the lesser ones where there is something to see."""
     columns = ["belief", *["abs_gap"] * gap]
     if rows["trials"].max() > 1:  # one trial makes no rate
-        rare = [name for name in ("none_of_these", "tied") if rows[name].any()]
-        columns = ["identified", "misidentified", "truth_rejected", "wrong_best", *rare, *columns]
+        seen = [name for name in ("undecided", "none_of_these", "tied") if rows[name].any()]
+        columns = ["identified", "misidentified", "truth_rejected", "wrong_best", *seen, *columns]
     # Settling is tested in steps, so a factor of two may mean nothing.
     if rows["settling_rounds"].max() > 2 * rows["settling_rounds"].min():
         columns.append("settling_rounds")

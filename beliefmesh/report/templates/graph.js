@@ -47,7 +47,7 @@ function draw() {
   const shown = visible(edges).length;
   const path = (some, head) => visible(some).map((edge) => arrow(edge, head)).join("");
   byId("edges").setAttribute("d", path(edges, 3 + dot));
-  byId("edges").setAttribute("stroke-width", Math.max(0.05, Math.min(1.3, radius / 22 / Math.sqrt(shown))));
+  byId("edges").setAttribute("stroke-width", Math.max(0.05, Math.min(1.3, Math.sqrt(radius / 2 / shown))));
   byId("edges").setAttribute("opacity", chosen < 0 ? 1 : 0.3);
   byId("sent").setAttribute("d", path(sent, 10));
   byId("heard").setAttribute("d", path(heard, 10));
