@@ -108,7 +108,7 @@ def test_strangers_are_refused_with_the_cause_and_the_run_goes_on():
     for data, cause in [
         (wire.encode(m.Hello("east", 1, m.VERSION, HYPOTHESES)), "its key is that of west"),
         (wire.encode(m.Leave("east", 1, "error")), "its key is that of west"),
-        (wire.encode(m.Hello("west", 1, m.VERSION + 1, HYPOTHESES)), "protocol version 2"),
+        (wire.encode(m.Hello("west", 1, m.VERSION + 1, HYPOTHESES)), "speaks protocol version"),
         (b"\xc1", "broke the protocol"),
     ]:
         assert cause in answer_to(sites.address, west, data).reason
