@@ -87,6 +87,17 @@ sys.addaudithook(audit)
     assert (done.returncode, done.stderr) == (130, "Interrupted.\n")
 
 
+def test_ctrl_c_while_a_sweeps_workers_start(sabotage):
+    sabotage("""
+import os, signal, sys
+if "LokyProcess-2" in sys.orig_argv:
+    os.killpg(0, signal.SIGINT)
+""")
+    line = "sweep", "--vary", "agents=2,3", "--rounds", 10**8, "--workers", 2
+    done = command(*line, start_new_session=True)
+    assert (done.returncode, "Traceback" in done.stderr) == (130, False), done.stderr
+
+
 def test_ctrl_c_at_exit(sabotage):
     sabotage("import atexit, signal\natexit.register(signal.raise_signal, signal.SIGINT)\n")
     done = command("simulate", "--agents", 3, "--no-report")

@@ -3,10 +3,12 @@
 import contextlib
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Iterator
 from concurrent import futures
+from multiprocessing import resource_tracker
 from typing import Any
 
 import psutil
@@ -48,6 +50,7 @@ def open_workers(
         count, initializer=_follow, initargs=(os.getpid(),), env=ONE_THREAD
     )
     try:
+        _start(executor)
         yield executor
     finally:
         executor.shutdown(kill_workers=True)
@@ -69,6 +72,17 @@ def run_points(
     except Exception as error:  # each kind of executor has its own errors for a lost worker
         cause = " ".join(f"{type(error).__name__}: {error}".split())
         raise RunError(f"A worker failed ({cause:.300}).") from error
+
+
+def _start(executor: futures.Executor) -> None:
+    """Start the workers with Ctrl-C blocked, or it would break off their imports, noisily."""
+    if sys.platform != "win32":
+        resource_tracker.ensure_running()  # loky starts it with a worker, and its start unblocks
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            executor.submit(int)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _follow(parent: int) -> None:
