@@ -66,6 +66,7 @@ class AgentMachine:
         # Scores stay as they were at the epoch's start, whatever arrives while it settles.
         self._frozen: Tally | None = None
         self._news = False
+        self._trouble: m.Trouble | None = None
         self.mixer: Mixer | None = None
         self.stop: m.Stop | None = None
         self._data, self._ports, self._patience = data, ports, join_wait
@@ -83,7 +84,7 @@ class AgentMachine:
         if position != self._position:
             self._position, self._last_news = position, now
             self._next_call = now + limits.HEARTBEAT_SECONDS
-        if self.feed and self.feed.interval and self.feed.poll() is not self._frozen:
+        if self.feed and self.feed.interval and self._poll(self.feed) is not self._frozen:
             self._next_call = self._next_call if self._news else now
             self._news = True
         if now - self._last_news > self._patience:
@@ -100,7 +101,9 @@ class AgentMachine:
         self._ports.tell(self._join)  # the coordinator may have restarted
         missing = mixer.missing if mixer else []
         heard = sorted(self._heard)
-        self._ports.tell(m.Waiting(me.name, me.session, *position, missing, heard, self._news))
+        self._ports.tell(
+            m.Waiting(me.name, me.session, *position, missing, heard, self._news, self._trouble)
+        )
         self._ping()
 
     def on_share(self, share: m.Share) -> None:
@@ -141,7 +144,14 @@ class AgentMachine:
                 result = m.Result(me.name, me.session, mixer.epoch, audit(self._learner)[0])
                 if self._frozen:
                     result.rows, result.ended = self._frozen.rows, self._frozen.ended
+                    result.gaps = self._frozen.gaps
                 self._ports.tell(result)
+
+    def _poll(self, feed: Feed) -> Tally:
+        tally = feed.poll()
+        if tally.trouble != self._trouble:
+            self._trouble, self._next_call = tally.trouble, 0.0
+        return tally
 
     def _prepare(self, welcome: m.Welcome) -> m.Join:
         me, terms = self.me, welcome.terms
@@ -170,13 +180,16 @@ class AgentMachine:
             me = self.me
             self._ports.tell(m.Report(me.name, me.session, epoch.number, first, state, samples))
 
+        tally = self._poll(self.feed) if self.feed else None
+        if self._trouble == "disk":
+            return  # no verdict may go without the unstored rows; the coordinator will ask again
         if not keeps:
             self._ports.connect(epoch.addresses)
-        if self.feed:
-            self._frozen, self._news = self.feed.poll(), False
-            self._frozen.attune(self._data)
+        if tally:
+            self._frozen, self._news = tally, False
+            tally.attune(self._data)
             self._learner.seek(epoch.observed)  # or the mixer would, and undo the next line
-            self._learner.hold(self._frozen.observed)
+            self._learner.hold(tally.observed)
         self.mixer = Mixer(
             self._run, self._index, epoch, self._learner, self._ports, report, self.on_share
         )

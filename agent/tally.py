@@ -1,6 +1,7 @@
 """What a live agent keeps of the readings that it has absorbed. It does not grow with them."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -10,6 +11,7 @@ from agent.panel import Panel
 from agent.sources import Recording
 from agent.tracking import faded_path
 from protocol.arrays import Array, Floats
+from protocol.messages import Gap, GapCause, Trouble
 
 _RECENT_ROWS = 1024
 
@@ -24,6 +26,10 @@ class Tally:
     """The last rows, end to end, if a sensor estimates ρ from the order of its observations."""
     rows: int = 0
     ended: bool = False
+    gaps: tuple[Gap, ...] = ()
+    """One for each cause."""
+    trouble: Trouble | None = None
+    """What keeps it from growing now."""
 
     @staticmethod
     def empty(data: AgentData) -> "Tally":
@@ -39,7 +45,14 @@ class Tally:
             observed = observed + model.totals(readings, np.zeros(1, int))
         if isinstance(model, Panel) and any(s.rho_from == "observations" for s in model.sensors):
             recent = np.append(recent, readings)[-_RECENT_ROWS * len(model.sensors) :]
-        return Tally(observed, recent, self.rows + len(readings), ended)
+        return Tally(observed, recent, self.rows + len(readings), ended, self.gaps)
+
+    def with_gaps(self, causes: Iterable[GapCause]) -> "Tally":
+        """The tally once rows may have been missed."""
+        gaps = {gap.cause: gap for gap in self.gaps}
+        for cause in causes:
+            gaps[cause] = Gap(cause, gaps[cause].count + 1 if cause in gaps else 1, self.rows)
+        return replace(self, gaps=tuple(gaps.values()))
 
     def attune(self, data: AgentData) -> None:
         """Let the sensors that need it estimate ρ from the last rows."""

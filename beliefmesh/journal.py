@@ -1,12 +1,17 @@
 """Follows one run from start to end: its times, its events, its folder and whoever watches."""
 
 import contextlib
+import os
 import time
+from collections import deque
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from msgspec import to_builtins
+
 from beliefmesh import run_folder
+from beliefmesh.live.source import Notice
 from beliefmesh.live.verdicts import verdict_of
 from beliefmesh.repeat import repeat_command
 from beliefmesh.request import Request
@@ -16,9 +21,11 @@ from coordinator.course import Course
 from coordinator.plan import Plan
 from coordinator.trajectory import Trajectory
 from protocol.errors import RunError
+from protocol.full_disk import DiskFull
 
 _MOST_EVENTS_KEPT = 10_000
 _LOGGED = "rows", "answer", "outcome", "best"
+_EVENTS = {"source lost": "fault", "disk full": "fault", "source back": "back", "disk back": "back"}
 
 
 class Journal:
@@ -35,6 +42,14 @@ class Journal:
         self.watcher = request.watcher
         self.folder: Path | None = None
         self._events = list(earlier)
+        self._unwritten: deque[dict[str, Any]] = deque(maxlen=_MOST_EVENTS_KEPT)
+        self._gaps = {
+            (agent, event["cause"]): event["count"]
+            for event in self._events
+            if event.get("kind") == "gap"
+            for agent in event["agents"]
+        }
+        """How many of each agent's gaps have been logged, by cause."""
         self._published: object = None
         self._answer = ""
         self._started = request.started
@@ -70,7 +85,15 @@ class Journal:
             self._events.append(event)
         self.watcher.event(event)
         if self.folder:
-            run_folder.append_event(self.folder, event)
+            self._unwritten.append(event)
+            self._write_events(self.folder)
+
+    def notice(self, notice: Notice) -> None:
+        """Pass on what a live source has to say."""
+        if notice.private:
+            self.watcher.event({"event": "notice", "kind": notice.kind, "message": notice.message})
+        else:
+            self.event(_EVENTS.get(notice.kind, "notice"), kind=notice.kind, message=notice.message)
 
     def progress(self, course: Course) -> None:
         """Note how far the run has come."""
@@ -79,12 +102,19 @@ class Journal:
         if course.finished_round >= course.rounds:
             self._last_observation = self._last_observation or now
         self.watcher.progress(course.finished_round, course.rounds, course.spread)
+        if self.folder:
+            self._write_events(self.folder)
 
     def publish(self, conclusion: Conclusion, rows: list[int]) -> None:
         """Give a live verdict, if it is about anything new. The log gets only its changes."""
-        about = conclusion.members.tolist(), rows
+        about = conclusion.members.tolist(), rows, conclusion.gaps
         if about != self._published:
             self._published, verdict = about, verdict_of(self.plan, conclusion, rows)
+            for gap in conclusion.gaps:
+                counts = {(agent, gap.cause): gap.count for agent in gap.agents}
+                if not counts.items() <= self._gaps.items():
+                    self._gaps |= counts
+                    self.event("fault", kind="gap", **to_builtins(gap), message=gap.message)
             self.watcher.verdict(verdict)
             if verdict["answer"] != self._answer:
                 self._answer = verdict["answer"]
@@ -119,3 +149,16 @@ class Journal:
         if self.folder:
             run_folder.save_result(self.folder, result)
         return result
+
+    def _write_events(self, folder: Path) -> None:
+        """A live run keeps the events for which the disk has no room, and tries again."""
+        while self._unwritten:
+            try:
+                run_folder.append_event(folder, self._unwritten[0])
+            except DiskFull:
+                if not self.plan.live:
+                    raise
+                log = folder / run_folder.EVENTS
+                os.truncate(log, log.read_bytes().rfind(b"\n") + 1)  # part of it may have fitted
+                return
+            self._unwritten.popleft()

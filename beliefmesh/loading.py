@@ -17,6 +17,7 @@ from beliefmesh.options import StrPath
 from beliefmesh.result import SUMMARY_FORMAT, History, Result, Trials
 from beliefmesh.tables.sensor_use import SensorUse
 from coordinator.check import Check, Status, StepResult
+from coordinator.gaps import SharedGap
 from protocol.arrays import Array, Floats
 from protocol.errors import InputError, RunError
 
@@ -68,6 +69,7 @@ class _Summary(msgspec.Struct):
     notes: list[str]
     agents: dict[str, _Agent]
     standing: dict[str, str] = {}
+    gaps: list[SharedGap] = []
 
 
 class _Settings(msgspec.Struct):
@@ -150,6 +152,7 @@ def load(folder: StrPath) -> Result:
         ],
         notes=summary.notes,
         standing=summary.standing,
+        gaps=summary.gaps,
     )
 
 

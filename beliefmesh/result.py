@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from msgspec import to_builtins
 
 from beliefmesh.options import StrPath
 from beliefmesh.tables.sensor_use import SensorUse, by_agent, sensor_uses, table_notes
 from beliefmesh.trial_statistics import Statistics, measure
 from coordinator.check import Check
 from coordinator.conclusion import Conclusion, as_reported
+from coordinator.gaps import SharedGap
 from coordinator.plan import Plan
 from coordinator.trajectory import Trajectory
 from protocol import pushsum
@@ -94,6 +96,8 @@ class Result:
     """What was left out of the tables, and why."""
     standing: dict[str, str] = field(default_factory=dict)
     """The hypotheses that are not ruled out, each with the reason."""
+    gaps: list[SharedGap] = field(default_factory=list)
+    """Where a live run may have missed rows."""
 
     def __repr__(self) -> str:
         return f"<Result: {self.answer} Check: {self.check.status}.>"
@@ -146,6 +150,7 @@ class Result:
             "format": SUMMARY_FORMAT,
             "hypotheses": self.hypotheses,
             "missing": self.missing,
+            "gaps": to_builtins(self.gaps),
             "answer": self.answer,
             "outcome": self.outcome,
             "best": self.best,
@@ -177,6 +182,7 @@ def failure_summary(hypotheses: list[str], error: str) -> dict[str, Any]:
         "format": SUMMARY_FORMAT,
         "hypotheses": hypotheses,
         "missing": [],
+        "gaps": [],
         "error": error,
         "outcome": "failed",
         "best": None,
@@ -222,6 +228,7 @@ def build_result(
         ties=leaders[1:],
         verdicts=dict(zip(hypotheses, judgement.verdicts[0].tolist(), strict=False)),
         standing=conclusion.standing,
+        gaps=[*conclusion.gaps],
         pooled=conclusion.pooled[0],
         limit=conclusion.limit[0],
         check=conclusion.check,

@@ -1,11 +1,13 @@
 """From settled states and the agents' findings to the run's one answer."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from coordinator import answer, verdicts
 from coordinator.check import Check, check, network_limit
+from coordinator.gaps import SharedGap, warnings
 from coordinator.plan import Plan
 from protocol import pushsum
 from protocol.arrays import Floats, Ints
@@ -32,9 +34,17 @@ class Conclusion:
     """The hypotheses that are not ruled out, each with the reason, in the first trial."""
     sensors: list[Sensors | None]
     """By member: how one that reads a table scored its columns."""
+    gaps: Sequence[SharedGap] = ()
+    """Where a live run may have missed rows."""
 
 
-def conclude(plan: Plan, members: Ints, states: Floats, findings: list[Findings]) -> Conclusion:
+def conclude(
+    plan: Plan,
+    members: Ints,
+    states: Floats,
+    findings: list[Findings],
+    gaps: Sequence[SharedGap] = (),
+) -> Conclusion:
     """Check and judge the members' settled states, (members, width)."""
     terms = plan.terms
     shape = len(members), len(terms.hypotheses), terms.trials
@@ -60,9 +70,10 @@ def conclude(plan: Plan, members: Ints, states: Floats, findings: list[Findings]
         limit=limit.T,
         judgement=judgement,
         check=checked,
-        answer=answer.sentence(terms, judgement, standing),
+        answer=" ".join([answer.sentence(terms, judgement, standing), *warnings(gaps)]),
         standing=standing,
         sensors=[found.sensors for found in findings],
+        gaps=gaps,
     )
 
 

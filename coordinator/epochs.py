@@ -10,6 +10,7 @@ import numpy as np
 from coordinator.conclusion import Conclusion, conclude
 from coordinator.course import Course, Span
 from coordinator.edges import Edges
+from coordinator.gaps import gaps_in
 from coordinator.plan import Plan
 from protocol import limits
 from protocol import messages as m
@@ -46,6 +47,8 @@ class Epoch:
         before = self.waiting.get(index)
         if before is None or _progress(waiting) > _progress(before):
             self.waiting[index] = waiting
+            self._calls.clear()
+        if waiting.trouble == "disk":  # the member is waiting for room, and no link is to blame
             self._calls.clear()
         count, last = self._calls.get(index, (0, -np.inf))
         if now - last >= limits.HEARTBEAT_SECONDS / 2:  # a backlog of calls is one call
@@ -142,8 +145,12 @@ class Mixing(Epoch):
         self.results[index] = result
         self._calls.clear()
         if len(self.results) == len(self.members):
-            findings = [self.results[member].findings for member in self.members.tolist()]
-            self.conclusion = conclude(self._plan, self.members, self.course.settled, findings)
+            results = [self.results[member] for member in self.members.tolist()]
+            findings = [result.findings for result in results]
+            gaps = gaps_in(results)
+            self.conclusion = conclude(
+                self._plan, self.members, self.course.settled, findings, gaps
+            )
 
     def _issue(self) -> None:
         while span := self.course.next_span():

@@ -13,6 +13,7 @@ statistics, so whenever mass may have been lost, a new epoch has every member re
 import dataclasses
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from coordinator.conclusion import Conclusion
@@ -28,6 +29,7 @@ from protocol import limits
 from protocol import messages as m
 from protocol.arrays import Ints
 from protocol.errors import RunError, WireError, listing
+from protocol.full_disk import DiskFull, Patience
 
 _CHECKPOINT_SECONDS = 10.0
 _TICK_SECONDS = 0.05
@@ -52,6 +54,7 @@ class CoordinatorMachine:
         self._observed = 0
         self._ticked = self._remembered = 0.0
         self._stops: dict[int, m.Stop] | None = None
+        self._patience = Patience(self._tell_of_disk)
         ports.remember(memory)  # no agent may hear of a run that a restart would forget
 
     @property
@@ -102,15 +105,10 @@ class CoordinatorMachine:
                 self.checkpoint()
         if self.roster.awaited:
             return
-        if self.roster.changes:
-            self._regroup()
-        elif isinstance(self.epoch, Probe):
-            self._judge_probe(self.epoch, now)
-        elif isinstance(self.epoch, Mixing) and self.epoch.conclusion:
-            if self.epoch.news:
-                self._begin_mixing(self.epoch.members, None)
-        elif self.epoch and self.epoch.stuck_for(limits.STALL_CALLS * 2**self._stalls):
-            self._on_stall(self.epoch)
+        if self.plan.live:
+            self._patience.attempt(lambda: self._advance(now))
+        else:
+            self._advance(now)
 
     def on_message(self, message: m.AgentMessage, now: float) -> None:
         """Take a message whose sender has been verified."""
@@ -187,9 +185,20 @@ class CoordinatorMachine:
         if holder := self.roster.seats[index].holder:
             self._ports.send(holder, message)
 
+    def _advance(self, now: float) -> None:
+        """Start the epoch that is due. If the disk is full, it stays due."""
+        if self.roster.changes:
+            self._regroup()
+        elif isinstance(self.epoch, Probe):
+            self._judge_probe(self.epoch, now)
+        elif isinstance(self.epoch, Mixing) and self.epoch.conclusion:
+            if self.epoch.news:
+                self._begin_mixing(self.epoch.members, None)
+        elif self.epoch and self.epoch.stuck_for(limits.STALL_CALLS * 2**self._stalls):
+            self._on_stall(self.epoch)
+
     def _regroup(self) -> None:
         members, changes = self.roster.members, self.roster.changes
-        self.roster.changes = []
         if len(members) == 0:
             raise RunError(f"No agent is left: {listing(self.plan.names)} stayed away.")
         links = self.plan.graph.links(members)
@@ -202,6 +211,14 @@ class CoordinatorMachine:
             self._begin_probe(members, reason)  # those links may have healed since
         else:
             self._begin_mixing(members, reason)
+        self.roster.changes = []
+
+    def _tell_of_disk(self, error: DiskFull | None) -> None:
+        if error:
+            message = f"{error} Verdicts wait until there is room."
+            self.event("fault", kind="disk full", message=message)
+        else:
+            self.event("back", kind="disk back", message="The disk has room again.")
 
     def _on_stall(self, epoch: Epoch) -> None:
         names = self.plan.names
@@ -212,11 +229,12 @@ class CoordinatorMachine:
             if sender in epoch.waiting and epoch.waiting[sender].round >= waiting.round
         ]
         where = f"on the links {listing(stuck)}" if stuck else "between coordinator and agents"
-        self._stalls += 1
-        if self._stalls > limits.MAX_STALLS:
-            raise RunError(f"The run has stalled {self._stalls} times in a row, last {where}.")
-        self.event("fault", kind="stall", message=f"The run is stuck {where}.")
+        if self._stalls >= limits.MAX_STALLS:
+            raise RunError(f"The run has stalled {self._stalls + 1} times in a row, last {where}.")
+        if not self._patience.waiting:
+            self.event("fault", kind="stall", message=f"The run is stuck {where}.")
         self._begin_probe(epoch.members, "probing the links")
+        self._stalls += 1
 
     def _judge_probe(self, probe: Probe, now: float) -> None:
         if not probe.all_heard and not probe.stuck_for(limits.STALL_CALLS):
@@ -255,20 +273,20 @@ class CoordinatorMachine:
 
         An epoch with no reason is a live run's routine: it is not logged, and keeps its links.
         """
-        self._fruitless += 1
-        if self._fruitless > limits.MAX_EPOCHS:
+        if self._fruitless >= limits.MAX_EPOCHS:
             raise RunError(f"{limits.MAX_EPOCHS} epochs in a row were fruitless; last: {reason}.")
         memory = self.memory
-        joins = self.joins = {index: self.roster.holder(index) for index in members.tolist()}
+        joins = {index: self.roster.holder(index) for index in members.tolist()}
         memory.fingerprints |= {join.agent: join.fingerprint for join in joins.values()}
         memory.recorded |= {join.agent: join.rounds for join in joins.values()}
-        memory.epoch += 1
         if self.plan.live:
             memory.next_round = 1
             self.trajectory.states = {}
         elif self.course:
             memory.next_round = self.course.next_round
-        self._ports.remember(memory)
+        self._ports.remember(msgspec.structs.replace(memory, epoch=memory.epoch + 1))
+        memory.epoch += 1
+        self.joins, self._fruitless = joins, self._fruitless + 1
 
         rounds = self.plan.observing_rounds(list(memory.recorded.values()))
         number, start = memory.epoch, memory.next_round

@@ -33,4 +33,4 @@ class Ports(Protocol):
         """Give a live run's verdict, with the rows that each member has absorbed."""
 
     def remember(self, memory: Memory) -> None:
-        """Store this durably before returning."""
+        """Store this durably before returning. A live run tries again after DiskFull."""

@@ -16,6 +16,17 @@ from protocol import messages as m
 from protocol.arrays import Ints
 from protocol.errors import RunError, listing
 
+_TROUBLES: dict[m.Trouble, tuple[tuple[str, str], tuple[str, str]]] = {
+    "lost": (
+        ("source lost", "{} has lost its source."),
+        ("source back", "{} has its source back."),
+    ),
+    "disk": (
+        ("disk full", "The disk of {} is full. Verdicts wait until there is room."),
+        ("disk back", "The disk of {} has room again."),
+    ),
+}
+
 
 class Refusal(Exception):
     """An agent may not take part. The text is for that agent."""
@@ -37,6 +48,7 @@ class Seat:
     """Another life that wants the seat, and since when."""
     loading: float = -limits.SILENCE_SECONDS
     """When a life that has not joined yet last beat."""
+    trouble: m.Trouble | None = None
 
 
 class Roster:
@@ -81,6 +93,8 @@ class Roster:
         seat.heard = now
         if not isinstance(message, m.Alive):
             seat.spoke = now
+        if isinstance(message, m.Waiting):
+            self._note_trouble(seat, message.trouble)
         if isinstance(message, m.Leave):
             self.vacate(seat, now)
         elif seat.deadline is not None or seat.left_out:
@@ -165,6 +179,15 @@ class Roster:
                 self._event("fault", kind="silent", agent=seat.name, message=message)
             elif now - seat.spoke > limits.BUSY_SECONDS + self._wait:
                 raise RunError(f"{seat.name} has been busy for over {limits.BUSY_SECONDS:g} s.")
+
+    def _note_trouble(self, seat: Seat, trouble: m.Trouble | None) -> None:
+        before, seat.trouble = seat.trouble, trouble
+        if before and before != trouble:
+            kind, text = _TROUBLES[before][1]
+            self._event("back", kind=kind, agent=seat.name, message=text.format(seat.name))
+        if trouble and before != trouble:
+            kind, text = _TROUBLES[trouble][0]
+            self._event("fault", kind=kind, agent=seat.name, message=text.format(seat.name))
 
     @property
     def _wait(self) -> float:

@@ -3,7 +3,7 @@
 Agents are numbered by their place in the experiment, whoever is present. Rounds count from 1.
 """
 
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias, get_args
 
 from msgspec import Meta, Struct
 
@@ -21,6 +21,9 @@ Name: TypeAlias = Annotated[
 Text: TypeAlias = Annotated[str, Meta(max_length=20_000, pattern=_PRINTABLE)]
 Address: TypeAlias = Annotated[str, Meta(max_length=300, pattern=_PRINTABLE)]
 Rule: TypeAlias = Literal["uncertain", "surrogate", "dogmatic"]
+GapCause: TypeAlias = Literal["replaced", "interrupted", "unreadable"]
+Trouble: TypeAlias = Literal["lost", "disk"]
+"""Why a live agent absorbs nothing: its source is lost, or its disk is full."""
 
 
 Share: TypeAlias = tuple[int, int, int, int, bytes]
@@ -88,6 +91,14 @@ class Findings(Struct, eq=False):
             raise WireError("its findings have the wrong size")
 
 
+class Gap(Struct, frozen=True):
+    """Live rows that an agent may have missed. It tells nothing of readings or paths."""
+
+    cause: GapCause
+    count: Number  # how often it has happened
+    row: Number  # the rows that the agent had absorbed before the last time
+
+
 class FromAgent(Struct, tag=True, eq=False):
     """A message to the coordinator. `session` tells one life of an agent from the next."""
 
@@ -126,6 +137,7 @@ class Waiting(FromAgent):
     missing: list[Number]
     heard: list[Number]  # the senders whose pings have come, in a probing epoch
     news: bool = False  # whether live readings have come since the epoch began
+    trouble: Trouble | None = None
 
 
 class Report(FromAgent):
@@ -144,6 +156,7 @@ class Result(FromAgent):
     findings: Findings
     rows: Number = 0  # the live readings that the findings are about
     ended: bool = True  # False if more may come
+    gaps: Annotated[tuple[Gap, ...], Meta(max_length=len(get_args(GapCause)))] = ()
 
 
 class Leave(FromAgent):

@@ -13,12 +13,13 @@ import pytest
 import beliefmesh
 from beliefmesh import durable
 from beliefmesh.experiment import TableSpec, load_experiment
-from beliefmesh.live import origins
+from beliefmesh.live import growing_file
 from beliefmesh.live.follower import Follower
 from beliefmesh.live.reading import Followed, Reader
 from beliefmesh.live.relay import Relay
+from beliefmesh.live.source import CHUNK
 from beliefmesh.study import open_study
-from tests.support import assert_close
+from tests.support import assert_close, wait_for
 
 TODAY = Path("today.csv")
 ROWS = [[1, 20], [2.5, 21.25], [3, np.nan], [4.75, 23], [5, 24.5]]
@@ -40,19 +41,27 @@ def agents(**options):
 class Tail:
     """Collects what two agents are given."""
 
-    def __init__(self, path=TODAY, skip_rows=0):
-        self.source, self.mark, self.rows = Followed(path, TableSpec(skip_rows=skip_rows)), b"", []
-        self.agents = agents()
+    def __init__(self, path=TODAY, data=None, **table):
+        self.source, self.mark, self.rows = Followed(str(path), TableSpec(**table)), b"", []
+        self.agents, self.gaps, self.notices = data or agents(), [], []
         self.restart()
 
     def restart(self):
-        self.reader = Reader(self.source, self.agents, Path("a.json"))
+        self.reader = Reader(self.source, self.agents, Path("a.json"), self.notices.append)
+
+    def said(self):
+        """The messages since the last call."""
+        messages, self.notices[:] = [notice.message for notice in self.notices], []
+        return messages
 
     def poll(self):
-        while arrivals := self.reader.arrivals(self.mark):
+        while True:
+            self.reader.attend([self.mark])
+            if not (arrivals := self.reader.arrivals(self.mark)):
+                return self.rows
+            self.gaps += arrivals[0].gaps
             self.mark = arrivals[0].end
             self.rows += np.column_stack([np.frombuffer(a.readings) for a in arrivals]).tolist()
-        return self.rows
 
 
 def append(text, path=TODAY):
@@ -76,7 +85,7 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_any_form_cut_anywhere_with_restarts_gives_the_same_rows(form, capsys):
+def test_any_form_cut_anywhere_with_restarts_gives_the_same_rows(form):
     rng, data = random.Random(form), FORMS[form].encode()
     for step in (1, 7, len(data)):
         TODAY.write_bytes(b"")
@@ -88,7 +97,7 @@ def test_any_form_cut_anywhere_with_restarts_gives_the_same_rows(form, capsys):
                 tail.reader.close()
                 tail.restart()
         np.testing.assert_array_equal(tail.rows, ROWS)
-    assert capsys.readouterr().err == ""
+        assert (tail.said(), tail.gaps) == ([], [])
 
 
 def test_rows_to_skip_may_come_in_pieces():
@@ -113,9 +122,10 @@ def test_rotation_loses_no_row_and_rewriting_repeats_none():
     append("4,23\n")
     TODAY.rename("old.csv")
     append("b,a\n24,5\n")
-    tail.poll()
+    wait_for(lambda: len(tail.poll()) > 4)
     TODAY.write_text("b,a\n25,6\n")  # copied away and truncated
-    assert tail.poll() == [[n, n + 19] for n in range(1, 7)]
+    wait_for(lambda: len(tail.poll()) > 5)
+    assert tail.rows == [[n, n + 19] for n in range(1, 7)]
 
 
 @pytest.mark.parametrize("stopped", [False, True])
@@ -132,7 +142,7 @@ def test_rows_that_reach_the_old_file_late_come_before_the_new_ones(stopped):
 
 
 def test_an_edit_above_the_last_row_read_is_not_guessed_at(monkeypatch):
-    monkeypatch.setattr(origins, "_REWRITE_SECONDS", -1)
+    monkeypatch.setattr(growing_file, "_REWRITE_SECONDS", -1)
     append(CLEAN)
     tail = Tail()
     tail.poll()
@@ -141,18 +151,18 @@ def test_an_edit_above_the_last_row_read_is_not_guessed_at(monkeypatch):
         tail.poll()
 
 
-def test_a_garbled_line_or_cell_is_named_and_the_rest_count(capsys):
+def test_a_garbled_line_or_cell_is_named_and_the_rest_count():
     append("a,b\n1,20\n")
     tail = Tail()
     tail.poll()
-    append(b"2,21\n3,2\xff2\n4,23,7,7\n5,24\n")
+    append(b"2,21\n3,2x2\n4,23,7,7\n5,24\n")
     np.testing.assert_array_equal(tail.poll(), [[1, 20], [2, 21], [3, np.nan], [5, 24]])
-    cell, line = capsys.readouterr().err.splitlines()
+    cell, line = tail.said()
     assert cell.startswith("Passed over a cell. today.csv, line 4: ")
     assert line.startswith("Passed over line 5. today.csv")
     append("25\n" + "ERR,26\n" * 5000)
     np.testing.assert_array_equal(tail.poll()[4:], [[np.nan, 26]] * 5000)
-    torn, broken = capsys.readouterr().err.splitlines()
+    torn, broken = tail.said()
     assert torn == "Passed over line 7. today.csv: it has fewer than 2 cells."
     assert broken.startswith("Passed over 5,000 cells. The first is at today.csv, line 8")
 
@@ -180,7 +190,7 @@ def test_half_a_line_is_joined_to_its_end_but_never_to_a_new_line(second, row):
     with piped(b"a,b\n1,20\n2,2") as first, piped(second) as then:
         tail = Tail(first)
         tail.poll()
-        tail.source = Followed(then, TableSpec())
+        tail.source = Followed(str(then), TableSpec())
         tail.restart()
         assert tail.poll() == [[1, 20], row]
 
@@ -204,7 +214,7 @@ def test_ctrl_c_waits_until_what_was_read_is_stored(monkeypatch):
     [
         ("p,q\n" + "1,2\n" * 4, "none of the columns a, b"),
         ("1,2,3,4\n" * 4, "has 4 columns"),
-        ("1" * origins.CHUNK, "has a line of over"),
+        ("1" * CHUNK, "has a line of over"),
     ],
     ids=["names", "width", "endless"],
 )
@@ -217,11 +227,11 @@ def test_a_source_that_does_not_fit_is_refused(text, cause):
 def test_agents_that_were_behind_catch_up_with_a_stream():
     """The launcher was killed when only the first agent had stored the second row."""
     os.mkfifo("pipe")
-    data, sources = agents(), [Followed(Path("pipe"), TableSpec())] * 2
+    data, sources = agents(), [Followed("pipe", TableSpec())] * 2
     with Path("pipe").open("r+b", buffering=0) as pipe:
 
         def life():
-            relay = Relay(["a", "b"], data, sources, Path(), Path())
+            relay = Relay(["a", "b"], data, sources, Path(), Path(), print)
             feeds = [Follower(relay.states[i], data[i], relay.inboxes[i], None) for i in (0, 1)]
             return relay, feeds
 
@@ -237,9 +247,8 @@ def test_agents_that_were_behind_catch_up_with_a_stream():
 
         pipe.write(b"3,22\n")
         relay, feeds = life()
-        for rows in (2, 3):
-            relay.deliver([0, 1])
-            assert [feed.poll().rows for feed in feeds] == [rows, rows]
+        relay.deliver([0, 1])
+        assert [feed.poll().rows for feed in feeds] == [3, 3]
 
 
 def test_evidence_without_an_order_gives_the_recorded_scores():
@@ -248,7 +257,7 @@ def test_evidence_without_an_order_gives_the_recorded_scores():
     recorded = beliefmesh.simulate(**options, observations=TODAY)
     assert {sensor.rho_from for sensor in recorded.sensors} == {"observations"}
     for data, score in zip(agents(**options), recorded.scores, strict=True):
-        reader = Reader(Followed(TODAY, TableSpec()), [data], Path("a.json"))
+        reader = Reader(Followed(str(TODAY), TableSpec()), [data], Path("a.json"), print)
         Follower(Path("a.json"), data, reader, None).poll()
         tally = Follower(Path("a.json"), data, reader, None).poll()  # as after a restart
         tally.attune(data)

@@ -1,7 +1,8 @@
-"""Wires `--follow` into each kind of run. The table reader is imported only when it is needed."""
+"""Wires live sources into each kind of run. The table reader is imported only when it is needed."""
 
 import contextlib
 import shutil
+import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -10,9 +11,11 @@ from typing import TYPE_CHECKING
 from agent.data import AgentData
 from agent.machine import Follow
 from beliefmesh.launch.conductor import Conductor
+from beliefmesh.launch.supervisor import Supervisor
 from beliefmesh.live.follower import state_folder
-from beliefmesh.live.origins import STANDARD_INPUT, is_stream
+from beliefmesh.live.source import Notice
 from beliefmesh.study import Study
+from coordinator.machine import CoordinatorMachine
 from protocol.errors import InputError
 
 if TYPE_CHECKING:
@@ -30,7 +33,7 @@ def own_follow(study: Study, index: int, here: bool) -> Follow | None:
     """For an agent that reads its source itself, in this process or on a Dask worker."""
     if not study.plan.live:
         return None
-    return partial(_source(study, index, here).follow, study.plan.names[index])
+    return partial(_source(study, index, here).follow, study.plan.names[index], _say)
 
 
 @contextlib.contextmanager
@@ -45,17 +48,35 @@ def relaying(
 
     machine = conductor.machine
     state = state_folder(machine.memory.run, None if conductor.journal.folder else scratch)
-    with contextlib.closing(Relay(machine.plan.names, agents, followed, state, scratch)) as relay:
+    relay = Relay(machine.plan.names, agents, followed, state, scratch, conductor.journal.notice)
+    with contextlib.closing(relay):
         yield relay
     shutil.rmtree(state, ignore_errors=True)
 
 
+def feed_agents(relay: "Relay", machine: CoordinatorMachine, supervisor: Supervisor) -> None:
+    """Once the last verdict is out, pass on what has arrived since."""
+    for index in relay.take_stranded(machine.joins if machine.idle else None):
+        supervisor.dismiss(index)
+        machine.roster.leave_out(machine.roster.seats[index], "it has missed part of its stream")
+    if not machine.idle:
+        relay.keep_up()
+    elif relay.deliver(machine.joins):
+        machine.hear_news()
+
+
+def _say(notice: Notice) -> None:
+    """An agent that reads its own source has no journal, only its own terminal."""
+    print(notice.message, file=sys.stderr, flush=True)
+
+
 def _source(study: Study, index: int, here: bool) -> "Followed":
     from beliefmesh.live.reading import followed_by
+    from beliefmesh.live.schemes import STANDARD_INPUT, require_present
 
     source = followed_by(study.experiment, study.experiment.agents[index])
     if here:
-        is_stream(source.path)  # refuses a missing file at once
-    elif source.path == STANDARD_INPUT:
+        require_present(source.address)
+    elif source.address == STANDARD_INPUT:
         raise InputError("Agents on Dask's workers have no standard input. Follow files.")
     return source

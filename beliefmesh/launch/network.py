@@ -13,7 +13,7 @@ from beliefmesh.dask_client import dask_client
 from beliefmesh.launch.agent_job import AgentJob
 from beliefmesh.launch.chaos import Chaos
 from beliefmesh.launch.conductor import Conductor, Prepared, conducting, finished_result, prepare
-from beliefmesh.launch.following import relaying, sources_of
+from beliefmesh.launch.following import feed_agents, relaying, sources_of
 from beliefmesh.launch.nursery import Nursery
 from beliefmesh.launch.supervisor import Ending, Supervisor
 from beliefmesh.request import Request
@@ -79,7 +79,7 @@ def _run_here(prepared: Prepared, nursery: Nursery) -> Result:
             for victim in chaos.victims(conductor.machine):
                 supervisor.kill(victim)
             if relay:
-                relay.attend(conductor.machine, supervisor)
+                feed_agents(relay, conductor.machine, supervisor)
 
         return conductor.run(attend, see_off=False)
 

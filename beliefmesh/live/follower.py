@@ -2,6 +2,8 @@
 
 import contextlib
 import secrets
+from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
@@ -12,6 +14,8 @@ from agent.data import AgentData
 from agent.tally import Tally
 from beliefmesh import durable
 from protocol.errors import InputError
+from protocol.full_disk import Patience
+from protocol.messages import Gap, GapCause, Trouble
 
 FORMAT = 1
 
@@ -24,6 +28,8 @@ class Arrival(Struct):
     readings: bytes
     """Little-endian floats, row by row."""
     ended: bool
+    gaps: list[GapCause] = []
+    """Why rows may be missing from them."""
 
 
 class Arrivals(Protocol):
@@ -31,6 +37,13 @@ class Arrivals(Protocol):
 
     replayable: bool
     interval: float | None
+
+    @property
+    def trouble(self) -> Trouble | None:
+        """What keeps readings from arriving, if anything."""
+
+    def attend(self, marks: Collection[bytes]) -> None:
+        """Keep up with the source, without giving anything yet."""
 
     def after(self, mark: bytes) -> Arrival | None:
         """What has arrived since `mark`, if anything."""
@@ -45,6 +58,7 @@ class Stored(Struct):
     recent: bytes = b""
     rows: int = 0
     ended: bool = False
+    gaps: tuple[Gap, ...] = ()
 
 
 class Follower:
@@ -55,24 +69,27 @@ class Follower:
         self._stored = stored = load_stored(path) or Stored(secrets.token_hex(8))
         self.identity = "" if arrivals.replayable else stored.token
         self.interval = arrivals.interval
-        self._tally = Tally.empty(data)
+        self._tally, self._patience = Tally.empty(data), Patience()
+        self._unstored: tuple[bytes, Tally] | None = None
+        """A tally that waits for room on the disk, with its mark."""
         if not stored.observed:
-            self._store(stored.mark, self._tally)
+            self._unstored = stored.mark, self._tally
+            self._store()
         elif len(stored.observed) == self._tally.observed.size:  # else the input has changed,
             recent = np.frombuffer(stored.recent, "<f8")  # for which the coordinator refuses it
-            self._tally = Tally(np.array([stored.observed]), recent, stored.rows, stored.ended)
+            observed = np.array([stored.observed])
+            self._tally = Tally(observed, recent, stored.rows, stored.ended, stored.gaps)
 
     def poll(self) -> Tally:
         """Absorb what has arrived, without waiting. The tally is stored before it is given."""
-        if arrival := self._arrivals.after(self._stored.mark):
-            if arrival.start != self._stored.mark:
-                raise InputError(f"{self._path} was changed or removed. Start a new run.")
-            empty = self._data.observations
-            assert empty is not None
-            readings = np.frombuffer(arrival.readings, "<f8").reshape(-1, *empty.shape[1:])
-            readings = readings.astype(empty.dtype)
-            tally = self._tally.plus(self._data, readings, self._memory, arrival.ended)
-            self._store(arrival.end, tally)
+        if self._unstored:
+            self._arrivals.attend([self._stored.mark])
+        elif arrival := self._arrivals.after(self._stored.mark):
+            self._unstored = arrival.end, self._absorb(arrival)
+        self._store()
+        trouble = "disk" if self._unstored else self._arrivals.trouble
+        if trouble != self._tally.trouble:
+            self._tally = replace(self._tally, trouble=trouble)
         return self._tally
 
     def discard(self) -> None:
@@ -82,12 +99,24 @@ class Follower:
             spool_of(self._path).unlink(missing_ok=True)
             self._path.parent.rmdir()  # unless other agents on this machine still use it
 
-    def _store(self, mark: bytes, tally: Tally) -> None:
-        recent = tally.recent.astype("<f8").tobytes()
-        observed = tally.observed[0].tolist()
-        stored = Stored(self._stored.token, mark, observed, recent, tally.rows, tally.ended)
-        durable.seal(self._path, stored, FORMAT)
-        self._stored, self._tally = stored, tally
+    def _absorb(self, arrival: Arrival) -> Tally:
+        if arrival.start != self._stored.mark:
+            raise InputError(f"{self._path} was changed or removed. Start a new run.")
+        empty = self._data.observations
+        assert empty is not None
+        readings = np.frombuffer(arrival.readings, "<f8").reshape(-1, *empty.shape[1:])
+        tally = self._tally.with_gaps(arrival.gaps)
+        return tally.plus(self._data, readings.astype(empty.dtype), self._memory, arrival.ended)
+
+    def _store(self) -> None:
+        if not self._unstored:
+            return
+        mark, tally = self._unstored
+        observed, recent = tally.observed[0].tolist(), tally.recent.astype("<f8").tobytes()
+        token = self._stored.token
+        stored = Stored(token, mark, observed, recent, tally.rows, tally.ended, tally.gaps)
+        if self._patience.attempt(lambda: durable.seal(self._path, stored, FORMAT)):
+            self._stored, self._tally, self._unstored = stored, tally, None
 
 
 def load_stored(path: Path) -> Stored | None:

@@ -1,5 +1,6 @@
 """A local agent's end of the relay. It imports no table reader, so the agent stays small."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import msgspec
 
 from agent.data import AgentData
 from beliefmesh.live.follower import Arrival, Follower
-from protocol.messages import Welcome
+from protocol.messages import Trouble, Welcome
 
 
 @dataclass
@@ -17,6 +18,10 @@ class Inbox:
     path: Path
     replayable: bool
     interval: float | None = None  # the launcher has an epoch started when it leaves something
+    trouble: Trouble | None = None  # the launcher reports the source's
+
+    def attend(self, marks: Collection[bytes]) -> None:
+        """The launcher keeps up with the source."""
 
     def after(self, mark: bytes) -> Arrival | None:
         """Those readings, unless they reach no further than `mark`."""

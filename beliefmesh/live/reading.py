@@ -1,8 +1,7 @@
-"""Reads a followed source from mark to mark, so that each row is given once."""
+"""Reads a live source from mark to mark, so that each row is given once."""
 
-import io
-import sys
-from dataclasses import dataclass, fields
+from collections.abc import Collection
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,24 +12,18 @@ from msgspec import Struct
 from agent.data import AgentData
 from beliefmesh.experiment import AgentSpec, Experiment, TableSpec
 from beliefmesh.live.follower import Arrival, Follower, spool_of, state_folder, state_path
-from beliefmesh.live.origins import (
-    CHUNK,
-    STANDARD_INPUT,
-    GrowingFile,
-    Position,
-    Stream,
-    is_stream,
-    whole_lines,
-)
-from beliefmesh.live.rows import SYMBOLS, Rows, Shape
-from beliefmesh.tables.layout import Layout
+from beliefmesh.live.rows import SYMBOLS, Rows, Shape, Taken
+from beliefmesh.live.schemes import STANDARD_INPUT, open_source, scheme_of
+from beliefmesh.live.source import CHUNK, Found, Notice, Notify, Position, Setup
+from beliefmesh.live.text import UNDECODABLE, has_wrong_encoding, require_encoding
 from beliefmesh.tables.sources import COMPRESSED, PARQUET, SPREADSHEETS
 from protocol import limits
+from protocol.arrays import Floats
 from protocol.errors import InputError
-from protocol.messages import Welcome
+from protocol.messages import GapCause, Trouble, Welcome
 
 _MOST_COMPLAINTS = 10  # at once
-_LAST_BYTES = 256
+_LAST_BYTES = 1024
 _NOT_FOR_READING = {
     "evidence",
     "observations",
@@ -44,25 +37,25 @@ _NOT_FOR_READING = {
 
 @dataclass(frozen=True)
 class Followed:
-    """A source, and how to read it."""
+    """A source's address, and how to read it."""
 
-    path: Path
+    address: str
     table: TableSpec
     """The options for tables that apply to it."""
 
     def __hash__(self) -> int:
-        return hash(self.path)
+        return hash(self.address)
 
-    def follow(self, name: str, data: AgentData, welcome: Welcome) -> Follower:
+    def follow(self, name: str, notify: Notify, data: AgentData, welcome: Welcome) -> Follower:
         """The feed of an agent that reads this source itself."""
         state = state_path(state_folder(welcome.run), name)
-        return Follower(state, data, Reader(self, [data], state), welcome.terms.memory)
+        return Follower(state, data, Reader(self, [data], state, notify), welcome.terms.memory)
 
 
 class _Mark(Struct):
     position: Position = Position()
-    layout: Layout | None = None
     rows: int = 0
+    """Of the file in hand."""
     ended: bool = False
     shape: Shape | None = None
 
@@ -77,11 +70,16 @@ def followed_by(experiment: Experiment, agent: AgentSpec) -> Followed:
     given = setting("observations")
     if given is not None and not isinstance(given, str | Path):
         raise InputError(f"--follow needs one file or '-' as {agent.name}'s observations.")
-    path = STANDARD_INPUT if given in (None, "-") else experiment.resolve(str(given)).absolute()
-    if path.suffix.lower() in (*COMPRESSED, *SPREADSHEETS, *PARQUET):
-        raise InputError(f"{path} cannot be read as it grows. Follow a plain text file.")
+    address = STANDARD_INPUT if given is None else str(given)
+    if address != STANDARD_INPUT and not scheme_of(address):
+        path = experiment.resolve(address).absolute()
+        if path.suffix.lower() in (*COMPRESSED, *SPREADSHEETS, *PARQUET):
+            raise InputError(f"{path} cannot be read as it grows. Follow a plain text file.")
+        address = str(path)
     keys = {key.name for key in fields(TableSpec)} - _NOT_FOR_READING
-    return Followed(path, TableSpec(**{key: setting(key) for key in keys}))
+    table = TableSpec(**{key: setting(key) for key in keys})
+    require_encoding(table.encoding or "utf-8")
+    return Followed(address, table)
 
 
 class Reader:
@@ -89,80 +87,133 @@ class Reader:
 
     interval: float | None = limits.FOLLOW_SECONDS
 
-    def __init__(self, followed: Followed, agents: list[AgentData], state: Path) -> None:
-        path = followed.path
-        self._origin = Stream(path, spool_of(state)) if is_stream(path) else GrowingFile(path)
-        self.replayable = self._origin.replayable
-        self._followed, self._name = followed, self._origin.name
+    def __init__(
+        self, followed: Followed, agents: list[AgentData], state: Path, notify: Notify
+    ) -> None:
+        self._table, self._notify = followed.table, notify
+        self._setup = Setup(followed.table.encoding or "utf-8", spool_of(state), notify)
+        self._source = open_source(str(followed.address), self._setup)
+        self.replayable, self._name = self._source.replayable, self._source.name
         self._rows = Rows(self._name, agents, followed.table)
-        self._ended, self._preamble = False, b""
+        self._ends: set[bytes] = set()
+        self._preamble = b""
+        """A source's first lines, while they hold no reading."""
 
-    @staticmethod
-    def order(mark: bytes) -> int:
-        """Sorts marks from the earliest."""
-        return _decode(mark).position.offset
+    @property
+    def trouble(self) -> Trouble | None:
+        """What keeps readings from arriving, if anything."""
+        return self._source.trouble
+
+    def attend(self, marks: Collection[bytes]) -> None:
+        """Keep up with the source. Only what follows these marks can be asked for afterwards."""
+        self._source.attend([_decode(mark).position for mark in marks])
 
     def reaches(self, mark: bytes) -> bool:
         """Whether what follows a mark can still be read."""
-        return self._origin.earliest <= self.order(mark)
+        return self._source.reaches(_decode(mark).position)
 
     def close(self) -> None:
         """Let go of the source."""
-        self._origin.close()
+        self._source.close()
 
     def after(self, mark: bytes) -> Arrival | None:
         """For an agent that reads its own source: what has arrived since `mark`."""
+        self.attend([mark])
         return next(iter(self.arrivals(mark)), None)
 
     def arrivals(self, start: bytes) -> list[Arrival]:
         """Each agent's part of the whole lines since a mark; none if there is nothing new."""
-        if self._ended:
+        if start in self._ends:
             return []
         before = _decode(start)
-        found = self._origin.read(before.position)
-        whole = found.data if found.ended else whole_lines(found.data)
+        found = self._source.read(before.position)
+        at, text = found.position, self._setup.text(found.position, found.data)
+        whole = found.data if found.complete else text.whole(found.data)
         if len(found.data) >= CHUNK and not whole:
             raise InputError(f"{self._name} has a line of over {CHUNK:,} bytes. End each row.")
-        if whole in (b"", self._preamble) and not found.ended:
+        gaps: list[GapCause] = [found.gap] if found.gap else []
+        if not whole and not found.ended and at.head:
+            moved = gaps or at.offset != before.position.offset
+            return self._share(start, _moved(before, at), gaps) if moved else []
+        if whole in (b"", self._preamble) and not found.complete and not at.head:
             return []
-        at, self._rows.complaints = found.position, []
-        # The cut between two reads may fall inside a Windows line ending.
-        lines = _lines(whole.removeprefix(b"\n") if at.last.endswith(b"\r") else whole)
-        fresh = not (before.layout and at.offset)
-        layout = before.layout
-        shape = Shape(layout, _lines(at.head)[: layout.skip]) if layout else None
-        taken = self._rows.take(before.shape or shape, lines, at.lines + 1, fresh, found.ended)
+
+        raw = text.split(whole, at.last)
+        taken, undecodable = self._take(before.shape, text.decode(raw), found)
         if taken is None:
             self._preamble = whole
+            if found.otherwise:
+                return self._share(start, _moved(before, found.otherwise), gaps)
             return []
-        shape, parts, head = taken
-        rows = 0 if fresh else before.rows
-        if fresh:
-            at = Position(head=b"".join(whole.splitlines(True)[:head]))
-            if before.layout:
-                _say([f"{self._name} is a new file. Going on from its top."])
-        _say(self._rows.complaints)
+        rows, self._preamble = before.rows if at.head else 0, b""
+        at = replace(
+            at,
+            offset=at.offset + len(whole),
+            lines=at.lines + len(raw),
+            head=at.head or b"".join(raw[: taken.head]),
+            last=(at.last + whole[-_LAST_BYTES:])[-_LAST_BYTES:],
+            encoding=text.encoding,
+        )
+        mark = _Mark(at, rows + len(taken.readings[0]), found.ended, taken.shape)
+        skipped = max(0, (self._table.skip_rows or 0) - rows)
+        gaps += ["unreadable"] if undecodable else []
+        return self._share(start, mark, gaps, [part[skipped:] for part in taken.readings])
 
-        last = (at.last + whole[-_LAST_BYTES:])[-_LAST_BYTES:]
-        at = Position(at.offset + len(whole), at.lines + len(lines), at.head, last)
-        end = msgspec.json.encode(_Mark(at, shape.layout, rows + len(parts[0]), found.ended, shape))
-        self._ended, self._preamble, arrivals = found.ended, b"", []
-        for part, coding in zip(parts, self._rows.codings, strict=True):
-            readings = part[max(0, (self._followed.table.skip_rows or 0) - rows) :].astype("<f8")
-            readings = readings[~np.isnan(readings)] if coding is SYMBOLS else readings
-            arrivals.append(Arrival(start, end, readings.tobytes(), found.ended))
+    def _take(
+        self, shape: Shape | None, lines: list[str], found: Found
+    ) -> tuple[Taken | None, bool]:
+        """What lines give without those that are not text, and whether there were such."""
+        first, fresh = found.position.lines + 1, not found.position.head
+        advice = f"is not {self._setup.encoding} text. If that is no accident, give --encoding."
+        garbled = [place for place, line in enumerate(lines) if UNDECODABLE in line]
+        complaints = [f"Passed over line {first + n}. {self._name}: it {advice}" for n in garbled]
+        for place in garbled:
+            if fresh and self._shows_encoding(lines[place], running=shape is not None):
+                raise InputError(
+                    f"{self._name}, line {first + place}, is not {self._setup.encoding} text. "
+                    "Give its encoding, such as --encoding cp1252 or --encoding utf-16."
+                )
+            lines[place] = "\n"
+        self._rows.complaints = []
+        try:
+            taken = self._rows.take(shape, lines, first, fresh, found.ended)
+        except InputError as error:
+            if garbled:
+                raise InputError(f"{error} Line {first + garbled[0]} {advice}") from None
+            raise
+        if taken:
+            if fresh and shape:
+                message = f"{self._name} is a new file. Going on from its top."
+                self._notify(Notice("new file", message))
+            self._complain(complaints + self._rows.complaints)
+        return taken, bool(garbled)
+
+    def _shows_encoding(self, line: str, running: bool) -> bool:
+        """Whether a line that is not text is more than noise. Once running, only a header is."""
+        columns = {k: v for coding in self._rows.codings for k, v in coding.columns.items()}
+        symbols = {symbol for known in columns.values() for symbol in known or ()}
+        return has_wrong_encoding(line, columns, () if running else symbols)
+
+    def _complain(self, complaints: list[str]) -> None:
+        unsaid = len(complaints) - _MOST_COMPLAINTS
+        for text in complaints[:_MOST_COMPLAINTS] + [f"And {unsaid:,} more."] * (unsaid > 0):
+            self._notify(Notice("passed over", text, private=True))
+
+    def _share(
+        self, start: bytes, mark: _Mark, gaps: list[GapCause], parts: list[Floats] | None = None
+    ) -> list[Arrival]:
+        end, codings, arrivals = msgspec.json.encode(mark), self._rows.codings, []
+        if mark.ended:
+            self._ends.add(end)
+        for part, coding in zip(parts or [np.empty(0)] * len(codings), codings, strict=True):
+            readings = part[~np.isnan(part)] if coding is SYMBOLS else part
+            arrivals.append(Arrival(start, end, readings.astype("<f8").tobytes(), mark.ended, gaps))
         return arrivals
+
+
+def _moved(mark: _Mark, position: Position) -> _Mark:
+    return _Mark(position, mark.rows, False, mark.shape)
 
 
 def _decode(mark: bytes) -> _Mark:
     return msgspec.json.decode(mark, type=_Mark) if mark else _Mark()
-
-
-def _lines(data: bytes) -> list[str]:
-    return [*io.StringIO(data.decode(errors="replace").replace("\ufeff", ""), newline=None)]
-
-
-def _say(complaints: list[str]) -> None:
-    unsaid = len(complaints) - _MOST_COMPLAINTS
-    for text in complaints[:_MOST_COMPLAINTS] + [f"And {unsaid:,} more."] * (unsaid > 0):
-        print(text, file=sys.stderr, flush=True)

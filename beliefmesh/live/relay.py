@@ -1,9 +1,10 @@
 """In a local run the launcher reads each source once, and leaves every agent its own part.
 
-Each agent has an inbox of one file. The next rows are read only after a verdict, when every member
+Each agent has an inbox of one file. The next rows are left only after a verdict, when every member
 has absorbed its inbox, so every verdict is about the same rows for all agents.
 """
 
+import time
 from collections import defaultdict
 from collections.abc import Collection
 from functools import partial
@@ -14,11 +15,13 @@ import msgspec
 from agent.data import AgentData
 from agent.machine import Follow
 from beliefmesh import durable
-from beliefmesh.launch.supervisor import Supervisor
-from beliefmesh.live.follower import load_stored, state_path
+from beliefmesh.live.follower import Arrival, load_stored, state_path
 from beliefmesh.live.inbox import Inbox
 from beliefmesh.live.reading import Followed, Reader
-from coordinator.machine import CoordinatorMachine
+from beliefmesh.live.source import Notice, Notify
+from protocol.full_disk import Patience
+
+_KEEP_UP_SECONDS = 0.1  # a serial port's buffer lasts longer, and a verdict takes less
 
 
 class Relay:
@@ -31,68 +34,87 @@ class Relay:
         followed: list[Followed],
         state: Path,
         inboxes: Path,
+        notify: Notify,
     ) -> None:
         sharing: dict[Followed, list[int]] = defaultdict(list)
         for index, source in enumerate(followed):
             sharing[source].append(index)
         self.states = [state_path(state, name) for name in names]
-        self._marks = [(s.mark if (s := load_stored(path)) else b"") for path in self.states]
+        self._marks = {
+            index: stored.mark if (stored := load_stored(path)) else b""
+            for index, path in enumerate(self.states)
+        }
+        """How far each agent that is still fed is known to have stored its tally."""
+        self._left: dict[int, bytes] = {}
+        """How far the inboxes reach that may not have been absorbed."""
+        self._due: dict[int, Arrival] = {}
+        """What waits for room on the disk."""
         self._readers = {
-            Reader(source, [agents[i] for i in group], self.states[group[0]]): group
+            Reader(source, [agents[i] for i in group], self.states[group[0]], notify): group
             for source, group in sharing.items()
         }
-        self._behind = [
+        self._stranded = {
             index
             for reader, group in self._readers.items()
             for index in group
             if not reader.reaches(self._marks[index])
-        ]
+        }
         self.inboxes = {
             index: Inbox(inboxes / f"{index}.inbox", reader.replayable)
             for reader, group in self._readers.items()
             for index in group
         }
+        self._patience = Patience(lambda error: notify(Notice.of_disk(error)))
+        self._attended = 0.0
 
     def follow(self, index: int) -> Follow:
         """What an agent needs in order to be fed."""
         return partial(self.inboxes[index].follow, self.states[index])
 
-    def attend(self, machine: CoordinatorMachine, supervisor: Supervisor) -> None:
-        """Once the last verdict is out, pass on what has arrived since."""
-        while self._behind:
-            seat = machine.roster.seats[index := self._behind.pop()]
-            supervisor.dismiss(index)
-            machine.roster.leave_out(seat, "it has missed part of its stream")
-        if not machine.idle:
-            return
-        for index, inbox in self.inboxes.items():
-            if index not in machine.joins and not inbox.replayable:
-                supervisor.dismiss(index)  # it could never catch up with the stream
-        if self.deliver(machine.joins):
-            machine.hear_news()
+    def take_stranded(self, members: Collection[int] | None) -> list[int]:
+        """Stop feeding the agents that a stream has left behind, or will: all but `members`."""
+        stranded, self._stranded = self._stranded, set()
+        if members is not None:
+            absent = self._marks.keys() - members
+            stranded |= {index for index in absent if not self.inboxes[index].replayable}
+        for index in stranded:
+            del self._marks[index]
+            self._due.pop(index, None)
+        return sorted(stranded)
+
+    def keep_up(self) -> None:
+        """While a verdict is under way, see that no source overflows or rotates unseen."""
+        if time.monotonic() - self._attended > _KEEP_UP_SECONDS:
+            self._attend()
+
+    def deliver(self, members: Collection[int]) -> bool:
+        """Leave these agents what has arrived. True if there was anything, and all have it."""
+        if self._patience.waiting:
+            self._attend()
+        else:
+            self._marks |= {i: self._left.pop(i) for i in members if i in self._left}
+            self._attend()
+            for reader, group in self._readers.items():
+                # After a crash or an absence, some may be behind.
+                for mark in {self._marks[index] for index in group if index in members}:
+                    for index, arrival in zip(group, reader.arrivals(mark), strict=False):
+                        if index in members and self._marks[index] == mark:
+                            self._due[index] = arrival
+        anything = self._patience.waiting or bool(self._due)
+        return self._patience.attempt(self._leave) and anything
 
     def close(self) -> None:
         """Let go of the sources."""
         for reader in self._readers:
             reader.close()
 
-    def deliver(self, members: Collection[int]) -> bool:
-        """Leave these agents what has arrived. True if there was anything."""
-        delivered = False
+    def _attend(self) -> None:
+        self._attended = time.monotonic()
         for reader, group in self._readers.items():
-            marks = {self._marks[index] for index in group if index in members}
-            # After a crash some may be behind. A stream can only repeat its last bytes, so
-            # there they catch up before anyone goes on.
-            for mark in sorted(marks, key=reader.order)[: None if reader.replayable else 1]:
-                due = [i for i in group if i in members and self._marks[i] == mark]
-                for index, arrival in zip(group, reader.arrivals(mark), strict=False):
-                    if index in due:
-                        self._leave(self.inboxes[index].path, msgspec.msgpack.encode(arrival))
-                        self._marks[index], delivered = arrival.end, True
-        return delivered
+            reader.attend({self._marks[index] for index in group if index in self._marks})
 
-    def _leave(self, path: Path, data: bytes) -> None:
-        draft = path.with_suffix(".draft")
-        with durable.writing(path):
-            draft.write_bytes(data)
-            draft.replace(path)
+    def _leave(self) -> None:
+        for index, arrival in [*self._due.items()]:
+            data = msgspec.msgpack.encode(arrival)
+            durable.write_atomically(self.inboxes[index].path, data, sync=False)
+            self._left[index] = self._due.pop(index).end

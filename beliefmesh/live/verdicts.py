@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 import numpy as np
+from msgspec import to_builtins
 
 from beliefmesh.result import SUMMARY_FORMAT, finite
 from coordinator.conclusion import Conclusion
@@ -21,6 +22,7 @@ def verdict_of(plan: Plan, conclusion: Conclusion, rows: list[int]) -> dict[str,
         "rows": max(rows),
         "fewest_rows": min(rows),
         "missing": [plan.names[index] for index in absent],
+        "gaps": to_builtins(conclusion.gaps),
         "answer": conclusion.answer,
         "outcome": str(judgement.outcome[0]),
         "best": hypotheses[judgement.best[0]] if judgement.best[0] >= 0 else None,

@@ -1,0 +1,67 @@
+"""A serial port, given as `serial://DEVICE?baud=N` or by its path."""
+
+import errno
+import os
+import re
+import termios
+from functools import partial
+from pathlib import Path
+from urllib.parse import unquote
+
+import serial
+
+from beliefmesh.live.pipes import open_without_waiting, require_in_place
+from beliefmesh.live.source import Setup, Source
+from beliefmesh.live.stream import Stream
+from protocol.errors import InputError
+
+_BAUDS = {value: int(key[1:]) for key, value in vars(termios).items() if re.match(r"B\d+$", key)}
+
+
+class _Port(serial.Serial):
+    def _reset_input_buffer(self) -> None:
+        """On opening, pyserial would discard the rows that have already come."""
+
+
+class SerialPort:
+    """Raw and without echo. What the device sends while it is unplugged is lost."""
+
+    lossy, identity = True, 0
+
+    def __init__(self, path: Path, baud: int) -> None:
+        self._path = path
+        try:
+            self._port = _Port(str(path), baud, timeout=0)
+        except (ValueError, OverflowError, termios.error):
+            raise OSError(errno.EINVAL, f"It cannot be set to {baud} baud") from None
+
+    def receive(self, most: int) -> bytes:
+        # Asking fails once the device is gone. pyserial's own read() uses select(), which fails
+        # in a process that has over 1,024 sockets.
+        if waiting := self._port.in_waiting:
+            return os.read(self._port.fileno(), min(most, waiting))
+        require_in_place(self._path, self._port.fileno())
+        return b""
+
+    def close(self) -> None:
+        self._port.close()
+
+
+def open_address(address: str, setup: Setup) -> Source:
+    """The port that `serial://DEVICE?baud=N` means."""
+    given = re.fullmatch(r"(?i:serial)://([^?]+)(?:\?baud=([1-9][0-9]{0,8}))?", address)
+    if not given:
+        raise InputError(f"{address} is not like serial:///dev/ttyUSB0?baud=9600.")
+    return open_port(Path(unquote(given[1])), setup, int(given[2] or 0))
+
+
+def open_port(path: Path, setup: Setup, baud: int = 0) -> Source:
+    """Without `baud`, the port keeps the rate that it has now, also after it is replugged."""
+    descriptor = open_without_waiting(path)  # held meanwhile, as closing a port resets some boards
+    try:
+        if not os.isatty(descriptor):
+            raise OSError(errno.ENOTTY, "It is not a serial port")
+        speed: int = termios.tcgetattr(descriptor)[5]
+        return Stream(str(path), partial(SerialPort, path, baud or _BAUDS.get(speed, speed)), setup)
+    finally:
+        os.close(descriptor)

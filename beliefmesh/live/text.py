@@ -1,0 +1,77 @@
+"""Cuts bytes into lines and decodes each by itself, so that a garbled byte costs only its line."""
+
+import codecs
+import re
+from collections.abc import Collection
+
+from protocol.errors import InputError
+
+UNDECODABLE = "\ufffd"
+_BYTE_ORDER_MARK = "\ufeff"
+
+
+class Text:
+    """The lines of one encoding, whose byte order is known."""
+
+    def __init__(self, encoding: str) -> None:
+        self.encoding = encoding
+        self._feed, self._return = "\n".encode(encoding), "\r".encode(encoding)
+        self.unit = len(self._feed)
+        """The bytes of the smallest character."""
+
+    @staticmethod
+    def starting_with(top: bytes, encoding: str, before: str = "") -> "Text":
+        """The text whose first bytes are `top`. Without a mark, it keeps the order of `before`."""
+        name = codecs.lookup(encoding).name.removesuffix("-sig")
+        if name not in ("utf-16", "utf-32"):
+            return Text(name)
+        orders = f"{name}-le", f"{name}-be"
+        marked = (order for order in orders if top.startswith(_BYTE_ORDER_MARK.encode(order)))
+        return Text(next(marked, before or orders[0]))
+
+    def whole(self, data: bytes) -> bytes:
+        """The data up to the last line's end."""
+        last = max(data.rfind(self._feed), data.rfind(self._return))
+        return data[: last + self.unit] if last >= 0 else b""
+
+    def split(self, data: bytes, before: bytes = b"") -> list[bytes]:
+        """Lines with their ends. `before` may have stopped inside a Windows line ending."""
+        if before.endswith(self._return):
+            data = data.removeprefix(self._feed)
+        if self._feed == b"\n":
+            return data.splitlines(keepends=True)
+        ends = b"|".join(map(re.escape, (self._return + self._feed, self._return, self._feed)))
+        return re.findall(rb"(?s).*?(?:%b)|.+" % ends, data)
+
+    def decode(self, lines: list[bytes]) -> list[str]:
+        """The lines with plain line feeds, and with UNDECODABLE for what is not text."""
+        texts = [line.decode(self.encoding, "replace") for line in lines]
+        return [
+            text.replace(_BYTE_ORDER_MARK, "").replace("\r\n", "\n").replace("\r", "\n")
+            for text in texts
+        ]
+
+
+def require_encoding(name: str) -> None:
+    """Refuse a name that Python knows no encoding of text by."""
+    try:
+        "\n".encode(name)
+    except (LookupError, ValueError):
+        raise InputError(f"--encoding {name} is unknown. Give one such as cp1252.") from None
+
+
+def has_wrong_encoding(line: str, names: Collection[str], symbols: Collection[str]) -> bool:
+    """Whether an undecodable line is a header, or holds a symbol that is not plain ASCII."""
+    cells = re.split(r"[,;|\t]", line)
+    outlines = {*map(_outline, names)}
+    words = {*map(_outline, cells), *map(_outline, line.split())} if len(cells) == 1 else set()
+    named = max(sum(_outline(cell) in outlines for cell in cells), len(outlines & words - {""}))
+    accented = {_outline(symbol) for symbol in symbols if not symbol.isascii()}
+    return named >= min(2, len(names)) or any(
+        UNDECODABLE in cell and _outline(cell) in accented for cell in cells
+    )
+
+
+def _outline(text: str) -> str:
+    """What is left of a word in any encoding."""
+    return re.sub(r'[^!-~]|"', "", text).casefold()
