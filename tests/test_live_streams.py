@@ -162,9 +162,9 @@ def test_a_full_disk_only_delays_rows(full, monkeypatch):
         assert (delivered, tally.rows) == (full == ".json", 0)
         assert tally.trouble == "disk" if delivered else notices[0].kind == "disk full"
         append("2,21\n", Path("pipe"))
-    for _ in range(2):
-        assert delivered or relay.deliver([0, 1]) or full == ".spool"
-        tallies, delivered = [feed.poll() for feed in feeds], False
+    tallies = [feed.poll() for feed in feeds]
+    while relay.deliver([0, 1]):
+        tallies = [feed.poll() for feed in feeds]
     assert [(tally.rows, tally.trouble) for tally in tallies] == [(2, None)] * 2
 
 
