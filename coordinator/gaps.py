@@ -11,7 +11,7 @@ from protocol.errors import listing
 _CAUSES: dict[m.GapCause, str] = {
     "replaced": "a file was replaced or truncated, and not all of it could be traced",
     "interrupted": "a stream was interrupted",
-    "unreadable": "a line was cut off, or was not text in the --encoding",
+    "unreadable": "a line was not text in the --encoding",
 }
 
 
