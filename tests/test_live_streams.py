@@ -179,10 +179,11 @@ def test_the_state_that_the_first_release_stored_is_resumed(kind):
 
     shutil.copytree(ROOT / "tests" / "released_live", ".", dirs_exist_ok=True)
     data = agents()[0]
-    append(CLEAN)
+    text = "b,a\n20,1\n21.25,2.5\n,3\n23,4.75\n"  # only the stored mark knows this order
+    append(text + "24.5,5\n")
     expected = tally(TODAY, "anew.json")
     if kind == "rotated file":
-        Path("today.csv.1").write_text(CLEAN.removesuffix("5,24.5\n"))
+        Path("today.csv.1").write_text(text)
         TODAY.write_text("a,b\n5,24.5\n")
     with piped(b"3\n5,24.5\n") as pipe:
         resumed = tally(pipe, "stream.json") if kind == "stream" else tally(TODAY, "file.json")

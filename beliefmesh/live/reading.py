@@ -15,7 +15,8 @@ from beliefmesh.live.follower import Arrival, Follower, spool_of, state_folder, 
 from beliefmesh.live.rows import SYMBOLS, Rows, Shape, Taken
 from beliefmesh.live.schemes import STANDARD_INPUT, open_source, scheme_of
 from beliefmesh.live.source import CHUNK, Found, Notice, Notify, Position, Setup
-from beliefmesh.live.text import UNDECODABLE, has_wrong_encoding, require_encoding
+from beliefmesh.live.text import Text, has_wrong_encoding, is_garbled, require_encoding
+from beliefmesh.tables.layout import Layout
 from beliefmesh.tables.sources import COMPRESSED, PARQUET, SPREADSHEETS
 from protocol import limits
 from protocol.arrays import Floats
@@ -52,12 +53,14 @@ class Followed:
         return Follower(state, data, Reader(self, [data], state, notify), welcome.terms.memory)
 
 
-class _Mark(Struct):
+class _Mark(Struct, omit_defaults=True):
     position: Position = Position()
     rows: int = 0
     """Of the file in hand."""
     ended: bool = False
     shape: Shape | None = None
+    layout: Layout | None = None
+    """What the first release stored in place of the shape."""
 
 
 def followed_by(experiment: Experiment, agent: AgentSpec) -> Followed:
@@ -165,7 +168,7 @@ class Reader:
         """What lines give without those that are not text, and whether there were such."""
         first, fresh = found.position.lines + 1, not found.position.head
         advice = f"is not {self._setup.encoding} text. If that is no accident, give --encoding."
-        garbled = [place for place, line in enumerate(lines) if UNDECODABLE in line]
+        garbled = [place for place, line in enumerate(lines) if is_garbled(line)]
         complaints = [f"Passed over line {first + n}. {self._name}: it {advice}" for n in garbled]
         for place in garbled:
             if fresh and self._shows_encoding(lines[place], running=shape is not None):
@@ -216,4 +219,8 @@ def _moved(mark: _Mark, position: Position) -> _Mark:
 
 
 def _decode(mark: bytes) -> _Mark:
-    return msgspec.json.decode(mark, type=_Mark) if mark else _Mark()
+    decoded = msgspec.json.decode(mark, type=_Mark) if mark else _Mark()
+    if layout := decoded.layout:
+        text = Text("utf-8")
+        decoded.shape = Shape(layout, text.decode(text.split(decoded.position.head)[: layout.skip]))
+    return decoded

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from protocol.errors import InputError
 
-UNDECODABLE = "\ufffd"
+_UNDECODABLE = "\ufffd"
 _BYTE_ORDER_MARK = "\ufeff"
 
 
@@ -44,7 +44,7 @@ class Text:
         return re.findall(rb"(?s).*?(?:%b)|.+" % ends, data)
 
     def decode(self, lines: list[bytes]) -> list[str]:
-        """The lines with plain line feeds, and with UNDECODABLE for what is not text."""
+        """The lines with plain line feeds, and with a stand-in for what is not text."""
         texts = [line.decode(self.encoding, "replace") for line in lines]
         return [
             text.replace(_BYTE_ORDER_MARK, "").replace("\r\n", "\n").replace("\r", "\n")
@@ -60,6 +60,11 @@ def require_encoding(name: str) -> None:
         raise InputError(f"--encoding {name} is unknown. Give one such as cp1252.") from None
 
 
+def is_garbled(text: str) -> bool:
+    """Whether some bytes were not text. NULs are what UTF-16 leaves in another encoding."""
+    return _UNDECODABLE in text or "\0" in text
+
+
 def has_wrong_encoding(line: str, names: Collection[str], symbols: Collection[str]) -> bool:
     """Whether an undecodable line is a header, or holds a symbol that is not plain ASCII."""
     cells = re.split(r"[,;|\t]", line)
@@ -68,7 +73,7 @@ def has_wrong_encoding(line: str, names: Collection[str], symbols: Collection[st
     named = max(sum(_outline(cell) in outlines for cell in cells), len(outlines & words - {""}))
     accented = {_outline(symbol) for symbol in symbols if not symbol.isascii()}
     return named >= min(2, len(names)) or any(
-        UNDECODABLE in cell and _outline(cell) in accented for cell in cells
+        is_garbled(cell) and _outline(cell) in accented for cell in cells
     )
 
 
