@@ -77,9 +77,9 @@ class Links:
 
     def listen(self, welcome: m.Welcome) -> str:
         contact = self._contact
-        self._size, self._keys = 8 * welcome.terms.width, welcome.keys
+        self._keys = welcome.keys
         self._receive = self.inbound.recv
-        self.inbound.maxmsgsize = self._size + _HANDSHAKE_BYTES
+        self.inbound.maxmsgsize = wire.MAX_SHARE_BYTES + _HANDSHAKE_BYTES
         if contact.key:
             if len(welcome.keys) != len(welcome.names):
                 raise WireError("the welcome's keys do not add up")
@@ -117,7 +117,7 @@ class Links:
 
     def receive(self) -> m.Share | None:
         try:
-            return wire.decode_share(self._receive(), self._size)
+            return wire.decode_share(self._receive())
         except (zmq.Again, WireError):
             return None
 
@@ -150,7 +150,7 @@ class Links:
     def _receive_verified(self) -> m.Share | None:
         try:
             frame = self.inbound.recv(copy=False)
-            share = wire.decode_share(frame.bytes, self._size)
+            share = wire.decode_share(frame.bytes)
         except (zmq.Again, WireError):
             return None
         return share if self._senders.get(frame.get(keys.SENDER)) == share[3] else None

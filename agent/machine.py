@@ -8,9 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias
 
-from agent.audit import audit
+from agent.contributor import open_contributor
 from agent.data import AgentData
-from agent.learner import Learner
 from agent.mixer import Mixer, Peers
 from agent.tally import Feed, Tally
 from protocol import limits
@@ -141,7 +140,7 @@ class AgentMachine:
             case m.Resend() if mixer and message.epoch == mixer.epoch:
                 mixer.resend(message.round, message.target)
             case m.Collect() if mixer and message.epoch == mixer.epoch:
-                result = m.Result(me.name, me.session, mixer.epoch, audit(self._learner)[0])
+                result = m.Result(me.name, me.session, mixer.epoch, self._contributor.findings()[0])
                 if self._frozen:
                     result.rows, result.ended = self._frozen.rows, self._frozen.ended
                     result.gaps = self._frozen.gaps
@@ -160,13 +159,13 @@ class AgentMachine:
         self._run, self._terms, self._patience = welcome.run, terms, welcome.patience
         self._index = welcome.names.index(me.name)
         self._most_early = 2 * limits.window_rounds(terms.width) * terms.agents
-        self._learner = Learner({self._index: self._data}, terms)
-        address, rounds = self._ports.listen(welcome), self._learner.recorded_rounds
+        self._contributor = open_contributor({self._index: self._data}, terms)
+        address, rounds = self._ports.listen(welcome), self._contributor.recorded_rounds
         self.feed = self._follow(self._data, welcome) if self._follow else None
         fingerprint = me.fingerprint + (self.feed.identity if self.feed else "")
         self._join = m.Join(
             me.name, me.session, self._run, address, me.pid, me.restarts, fingerprint, rounds,
-            live=self.feed is not None,
+            live=self.feed is not None, inquiry=self._contributor.inquiry,
         )  # fmt: skip
         return self._join
 
@@ -187,12 +186,11 @@ class AgentMachine:
             self._ports.connect(epoch.addresses)
         if tally:
             self._frozen, self._news = tally, False
-            tally.attune(self._data)
-            self._learner.seek(epoch.observed)  # or the mixer would, and undo the next line
-            self._learner.hold(tally.observed)
+            self._contributor.hold(tally)
         self.mixer = Mixer(
-            self._run, self._index, epoch, self._learner, self._ports, report, self.on_share
-        )
+            self._run, self._index, epoch, self._terms, self._contributor, self._ports, report,
+            self.on_share,
+        )  # fmt: skip
         self._probe, self._heard = epoch.probe, set()
         self._ping()
         early, self._early = self._early, []
@@ -201,6 +199,5 @@ class AgentMachine:
 
     def _ping(self) -> None:
         if self.mixer and self._probe:
-            nothing = bytes(8 * self._terms.width)
-            ping = self._run, self.mixer.epoch, _PING, self._index, nothing
+            ping = self._run, self.mixer.epoch, _PING, self._index, b""
             self._ports.send(self._probe, pack_share(ping))

@@ -14,11 +14,11 @@ from typing import Protocol
 
 import numpy as np
 
-from agent.learner import Learner
+from agent.contributor import Contributor
 from protocol import limits, pushsum
 from protocol.arrays import Floats, Ints
 from protocol.errors import WireError
-from protocol.messages import Epoch, Share, Window
+from protocol.messages import Epoch, Share, Terms, Window
 from protocol.wire import FLOAT, pack_share
 
 
@@ -40,7 +40,8 @@ class Mixer:
         run: int,
         index: int,
         epoch: Epoch,
-        learner: Learner,
+        terms: Terms,
+        contributor: Contributor,
         peers: Peers,
         report: Callable[[int, Floats, Floats], None],
         stray: Callable[[Share], None],
@@ -50,17 +51,19 @@ class Mixer:
         """The round in hand, or the next one."""
         self.missing: list[int] = []
         """The senders whose shares the round in hand still lacks."""
-        self._run, self._index, self._learner = run, index, learner
+        self._run, self._index, self._terms, self._contributor = run, index, terms, contributor
         self._peers, self._report, self._stray = peers, report, stray
-        self._horizon = 2 * limits.window_rounds(learner.terms.width)
         self._inbox: dict[tuple[int, int], bytes] = {}
         self._windows: deque[Window] = deque()
         self._next_window = epoch.start
         self._rounds: Iterator[bool] | None = None
         # A peer is at most two windows behind, so older shares are never asked for.
         self._recent: deque[tuple[Window, Floats]] = deque(maxlen=2)
-        learner.seek(epoch.observed)
-        self._state = pushsum.anchor(learner.scores[:, 0])
+        vector = contributor.vector(epoch.sum, epoch.observed)[:, 0] if epoch.sum else np.empty(0)
+        if epoch.sum and len(vector) != epoch.sum.size:
+            raise WireError(f"it asks for {epoch.sum.size} values, where there are {len(vector)}")
+        self._state = pushsum.anchor(vector)
+        self._horizon = 2 * limits.window_rounds(len(self._state))
 
     @property
     def mixing(self) -> bool:
@@ -74,14 +77,14 @@ class Mixer:
                 if recent.first == window.first <= self.round - len(recent.out_degrees):
                     self._send_report(recent, path)
         elif window.first == self._next_window and len(self._windows) < 2:
-            _check(window, self._learner.terms.agents)
+            _check(window, self._terms.agents)
             self._next_window += len(window.out_degrees)
             self._windows.append(window)
 
     def add_share(self, share: Share) -> None:
         """Keep a share of this epoch for its round."""
         _, _, number, sender, values = share
-        if self.round <= number < self.round + self._horizon:
+        if 0 <= number - self.round < self._horizon and len(values) == self._state.nbytes:
             self._inbox[number, sender] = values
 
     def resend(self, start: int, target: int) -> None:
@@ -109,11 +112,11 @@ class Mixer:
         path = np.zeros((count + 1, len(self._state)))
         path[0] = state = self._state
         if window.observing:
-            path[1:, 1:] = self._learner.advance(count)[:, :, 0]
+            path[1:, 1:] = self._contributor.growth(count)[:, :, 0]
         self._recent.append((window, path))
         # Copying into one buffer is cheaper than making an array of each share.
         buffer = memoryview(bytearray(state.nbytes))
-        received = np.frombuffer(buffer, FLOAT)
+        received, size = np.frombuffer(buffer, FLOAT), state.nbytes
         # numpy divides by an array sooner than by a float, which it must first convert.
         parts = {degree: np.array(degree + 1.0) for degree in set(window.out_degrees.tolist())}
         rounds = zip(
@@ -133,7 +136,7 @@ class Mixer:
                 while awaited is None:
                     if share := receive():
                         their_run, their_epoch, due, source, values = share
-                        if their_run == run and their_epoch == epoch:
+                        if their_run == run and their_epoch == epoch and len(values) == size:
                             if due == number and source == sender:
                                 awaited = values
                                 break
@@ -154,8 +157,8 @@ class Mixer:
         self._send_report(window, path)
 
     def _send_report(self, window: Window, path: Floats) -> None:
-        terms = self._learner.terms
-        self._report(window.first, path[-1], pushsum.first_trial(path, terms)[window.samples + 1])
+        samples = pushsum.first_trial(path, self._terms)[window.samples + 1]
+        self._report(window.first, path[-1], samples)
 
 
 def _by_round(degrees: Ints, neighbours: Ints) -> Iterator[list[int]]:

@@ -51,7 +51,7 @@ class Journal:
         }
         """How many of each agent's gaps have been logged, by cause."""
         self._published: object = None
-        self._answer = ""
+        self._answer, self._round = "", 0
         self._started = request.started
         self._first_round: float | None = None
         self._last_observation: float | None = None
@@ -97,7 +97,7 @@ class Journal:
 
     def progress(self, course: Course) -> None:
         """Note how far the run has come."""
-        now = time.perf_counter()
+        now, self._round = time.perf_counter(), course.finished_round
         self._first_round = self._first_round or now
         if course.finished_round >= course.rounds:
             self._last_observation = self._last_observation or now
@@ -123,7 +123,6 @@ class Journal:
     def finish(
         self,
         conclusion: Conclusion,
-        course: Course,
         trajectory: Trajectory,
         pids: list[int],
         final: bool = True,
@@ -136,16 +135,14 @@ class Journal:
             self.plan,
             conclusion,
             trajectory,
-            course.rounds,
             pids=pids,
-            settling_rounds=(course.agreed_round or course.finished_round) - course.rounds,
             seconds=seconds,
             settings=self.settings,
             events=self._events,
             folder=self.folder,
         )
         if final:
-            self.event("finished", outcome=result.outcome, round=course.finished_round)
+            self.event("finished", outcome=result.outcome, round=self._round)
         if self.folder:
             run_folder.save_result(self.folder, result)
         return result

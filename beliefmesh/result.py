@@ -201,7 +201,7 @@ def finite(values: Floats) -> Any:
 
 
 def build_result(
-    plan: Plan, conclusion: Conclusion, trajectory: Trajectory, rounds: int, **details: Any
+    plan: Plan, conclusion: Conclusion, trajectory: Trajectory, **details: Any
 ) -> Result:
     """Put names to a conclusion. `details` are the fields that only the launcher knows."""
     hypotheses, judgement, members = plan.terms.hypotheses, conclusion.judgement, conclusion.members
@@ -216,7 +216,7 @@ def build_result(
         trajectory.graph_rounds,
     )
     unknown = np.full(states.shape[1:], np.nan)
-    last = trajectory.states.get(rounds, unknown)[members]
+    last = trajectory.states.get(conclusion.rounds, unknown)[members]
     leaders = [hypotheses[place] for place in np.flatnonzero(judgement.leaders[0])]
     return Result(
         hypotheses=hypotheses,
@@ -236,7 +236,8 @@ def build_result(
         scores=conclusion.scores,
         running=as_reported(pushsum.beliefs(last), plan.terms.rule),
         weights=last[:, 0],
-        rounds=rounds,
+        rounds=conclusion.rounds,
+        settling_rounds=conclusion.settling_rounds,
         sensors=sensor_uses(plan, conclusion),
         notes=table_notes(plan, conclusion, details["settings"]),
         history=history,

@@ -2,28 +2,29 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from itertools import pairwise
 
 import numpy as np
 
-from agent.audit import audit
+from agent.contributor import open_contributor
 from agent.data import AgentData
-from agent.learner import Learner
 from beliefmesh.experiment import load_experiment
 from beliefmesh.journal import Journal
 from beliefmesh.request import Request
 from beliefmesh.result import Result
 from beliefmesh.run_folder import released_if_refused
 from beliefmesh.study import open_study
-from coordinator.conclusion import conclude
+from coordinator.conclusion import Conclusion
 from coordinator.course import Course, Span
 from coordinator.edges import Edges
+from coordinator.inquiry import open_inquiry
+from coordinator.plan import Plan
 from coordinator.trajectory import Trajectory
 from protocol import pushsum
 from protocol.arrays import Floats
 from protocol.errors import InputError
-from protocol.messages import Findings, Terms
+from protocol.messages import Findings, Sum
 
 _CELLS_AT_ONCE = 2**17
 _FEW = 1000  # below this many elements, a numpy call costs more than its arithmetic
@@ -38,54 +39,67 @@ def simulate_request(request: Request) -> Result:
     plan, agents = study.plan, study.load_agents()
     journal = Journal(plan, study.describe("simulate"), request)
     with released_if_refused(journal.folder), journal:
-        network = Network(agents, plan.terms)
-        rounds = plan.observing_rounds([learner.recorded_rounds for learner in network.learners])
         trajectory = Trajectory(len(agents), len(plan.terms.hypotheses))
-        course = Course(plan, np.arange(len(agents)), 1, rounds, trajectory)
-        journal.progress(course)
-        while span := course.next_span():
-            samples = network.mix(span)
-            course.finish_span(network.states.T, samples)
-            journal.progress(course)
-        conclusion = conclude(plan, course.members, network.states.T, network.findings())
-        return journal.finish(conclusion, course, trajectory, [os.getpid()] * len(agents))
+        conclusion = Network(agents, plan).inquire(trajectory, journal.progress)
+        return journal.finish(conclusion, trajectory, [os.getpid()] * len(agents))
 
 
 class Network:
-    """All agents' learners and states."""
+    """All agents' contributors and states."""
 
-    def __init__(self, agents: list[AgentData], terms: Terms) -> None:
+    def __init__(self, agents: list[AgentData], plan: Plan) -> None:
         alike: dict[Hashable, dict[int, AgentData]] = defaultdict(dict)
         for index, data in enumerate(agents):
             alike[data.evidence.shape if data.observations is None else index][index] = data
-        self.learners = [Learner(group, terms) for group in alike.values()]
-        self.states = pushsum.anchor(np.zeros((terms.width - 1, terms.agents)))
-        """(width, agents)."""
-        self._terms = terms
+        self._plan = plan
+        self._groups = [
+            (list(group), open_contributor(group, plan.terms)) for group in alike.values()
+        ]
 
-    def mix(self, span: Span) -> Floats:
+    def inquire(self, trajectory: Trajectory, progress: Callable[[Course], None]) -> Conclusion:
+        """Work out each sum that the agents' inquiry asks for."""
+        plan, groups = self._plan, self._groups
+        inquiry = open_inquiry(plan, {plan.names[own[0]]: each.inquiry for own, each in groups})
+        step = next(inquiry)
+        while isinstance(step, Sum):
+            recorded = [each.recorded_rounds for _, each in groups]
+            rounds = plan.observing_rounds(recorded) if step.growing else 1
+            course = Course(plan, step, np.arange(len(plan.names)), 1, rounds, trajectory)
+            vectors = np.empty((step.size, len(plan.names)))
+            for own, contributor in groups:
+                vectors[:, own] = contributor.vector(step, 0)
+            self._states = pushsum.anchor(vectors)
+            progress(course)
+            while span := course.next_span():
+                samples = self._mix(span)
+                course.finish_span(self._states.T, samples)
+                progress(course)
+            step = inquiry.send(course.total(self._findings()))
+        return step
+
+    def _mix(self, span: Span) -> Floats:
         """Run a span's rounds, and give its samples: (rounds, agents, 1 + hypotheses)."""
-        width, agents = self.states.shape
+        width, agents = self._states.shape
         dense = agents**2 <= _DENSE_GAIN * (agents + len(span.edges) / span.count)
         step = max(1, _CELLS_AT_ONCE // (agents * max(width, agents // 4 if dense else 0)))
         samples = []
         for start in range(0, span.count, step):
             rounds = min(step, span.count - start)
-            path = np.zeros((rounds, *self.states.shape))
+            path = np.zeros((rounds, *self._states.shape))
             if span.observing:
-                for learner in self.learners:
-                    columns = list(learner.agents) if len(self.learners) > 1 else slice(None)
-                    path[:, 1:, columns] = learner.advance(rounds)
+                for own, contributor in self._groups:
+                    columns = own if len(self._groups) > 1 else slice(None)
+                    path[:, 1:, columns] = contributor.growth(rounds)
             self._exchange(span.edges.between(start, start + rounds), path, dense)
             sampled = span.samples[(span.samples >= start) & (span.samples < start + rounds)]
-            samples.append(pushsum.first_trial(path.swapaxes(1, 2)[sampled - start], self._terms))
+            states = path.swapaxes(1, 2)[sampled - start]
+            samples.append(pushsum.first_trial(states, self._plan.terms))
         return np.concatenate(samples)
 
-    def findings(self) -> list[Findings]:
-        """Every agent's findings, in order."""
+    def _findings(self) -> list[Findings]:
         found: dict[int, Findings] = {}
-        for learner in self.learners:
-            found.update(zip(learner.agents, audit(learner), strict=True))
+        for own, contributor in self._groups:
+            found.update(zip(own, contributor.findings(), strict=True))
         return [found[index] for index in sorted(found)]
 
     def _exchange(self, edges: Edges, path: Floats, dense: bool) -> None:
@@ -95,7 +109,7 @@ class Network:
         parts = np.bincount(senders, minlength=rounds * agents).reshape(rounds, 1, agents) + 1.0
         if width * agents <= _FEW:
             parts = parts.repeat(width, axis=1)  # broadcasting would cost more than dividing
-        states, split = self.states, pushsum.split
+        states, split = self._states, pushsum.split
         if dense:
             links = np.zeros((rounds, agents, agents))
             links.reshape(rounds, -1)[:, :: agents + 1] = 1
@@ -110,4 +124,4 @@ class Network:
                     split(states, part), edges.source[start:end], edges.target[start:end], after
                 )
                 states = after
-        self.states = states
+        self._states = states

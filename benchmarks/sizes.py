@@ -14,6 +14,7 @@ from benchmarks.one_process import simulate_apart
 from coordinator.course import Course
 from coordinator.epochs import Mixing
 from coordinator.graphs import RingPlus
+from coordinator.inquiry import pooled_beliefs
 from coordinator.plan import Plan
 from coordinator.trajectory import Trajectory
 from protocol import messages as m
@@ -61,8 +62,11 @@ def refusal(repeats: int) -> bool:
 def _coordinate(agents: int) -> Figures:
     """Time an epoch's real steering, from bytes to bytes, with agents that answer at once."""
     plan = Plan([f"a{i}" for i in range(agents)], m.Terms(_HYPOTHESES, agents), RingPlus(0))
-    course = Course(plan, np.arange(agents), 1, _ROUNDS, Trajectory(agents, len(_HYPOTHESES)))
-    notice = m.Epoch(1, 1, 0, [f"tcp://10.0.0.1:{20_000 + i}" for i in range(agents)])
+    asked = next(pooled_beliefs(plan))
+    course = Course(
+        plan, asked, np.arange(agents), 1, _ROUNDS, Trajectory(agents, len(_HYPOTHESES))
+    )
+    notice = m.Epoch(1, 1, 0, [f"tcp://10.0.0.1:{20_000 + i}" for i in range(agents)], asked)
     windows: list[tuple[int, m.Window]] = []
     announced = edges = reports = 0.0
 

@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from coordinator.plan import Plan
-from protocol import pushsum
+from coordinator.total import Total
 from protocol.arrays import Bools, Floats
 from protocol.errors import listing
 from protocol.messages import Findings
@@ -18,7 +18,6 @@ Status: TypeAlias = Literal["converged", "on-course", "estimated", "failed"]
 StepResult: TypeAlias = Literal["passed", "failed", "not tested"]
 
 CONVERGED_GAP = 0.1
-_ROUNDING = 1e-9
 _BAND_SIGMAS = 6
 
 _PROBLEMS = {
@@ -60,19 +59,15 @@ def network_limit(findings: list[Findings], hypotheses: int, trials: int) -> Flo
     return np.where(unbounded.any(axis=0), -np.inf, limits.mean(axis=0))
 
 
-def check(plan: Plan, states: Floats, findings: list[Findings], limit: Floats) -> Check:
-    """Check settled states, (agents, width), against the agents' own findings."""
-    names, agents = plan.terms.hypotheses, len(states)
-    scores = np.array([found.score for found in findings]).reshape(agents, len(names), -1)
-    masses, pooled = states[:, 1:].reshape(scores.shape), scores.mean(axis=0)
-    rounding = _ROUNDING * np.maximum(1.0, np.abs(scores).mean(axis=0))
+def check(plan: Plan, total: Total, limit: Floats) -> Check:
+    """Check the settled beliefs against the agents' own findings."""
+    names, agents, findings = plan.terms.hypotheses, len(total.members), total.findings
+    pooled = total.parts.mean(axis=0).reshape(len(names), -1)
+    rounding = total.rounding.reshape(pooled.shape)
 
     # Each step gives, by hypothesis, where it holds. A NaN never does.
     holds: dict[str, Bools | None] = dict.fromkeys(_PROBLEMS)
-    weight_kept = abs(states[:, 0].mean() - 1) <= _ROUNDING
-    holds["conservation"] = weight_kept & (np.abs(masses.mean(axis=0) - pooled) <= rounding)
-    errors = np.abs(pushsum.beliefs(states).reshape(scores.shape) - pooled).max(axis=0)
-    holds["agreement"] = errors <= pushsum.TOLERANCE * np.maximum(1.0, np.abs(pooled)) + rounding
+    holds |= {step: held.reshape(pooled.shape) for step, held in total.soundness().items()}
 
     expected = band = np.full(pooled.shape, np.nan)
     means, variances, deviations, limit_errors = (

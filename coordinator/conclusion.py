@@ -1,7 +1,7 @@
 """From settled states and the agents' findings to the run's one answer."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,9 +9,10 @@ from coordinator import answer, verdicts
 from coordinator.check import Check, check, network_limit
 from coordinator.gaps import SharedGap, warnings
 from coordinator.plan import Plan
+from coordinator.total import Total
 from protocol import pushsum
 from protocol.arrays import Floats, Ints
-from protocol.messages import Findings, Rule, Sensors
+from protocol.messages import Rule, Sensors
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Conclusion:
     """Beliefs are as reported: under a baseline rule, normalised across hypotheses."""
 
     members: Ints
+    rounds: int
+    settling_rounds: int
     settled: Floats
     """(members, hypotheses), in the first trial."""
     scores: Floats
@@ -37,22 +40,20 @@ class Conclusion:
     gaps: Sequence[SharedGap] = ()
     """Where a live run may have missed rows."""
 
+    def with_gaps(self, gaps: Sequence[SharedGap]) -> "Conclusion":
+        """The same, saying where rows may be missing."""
+        return replace(self, gaps=gaps, answer=" ".join([self.answer, *warnings(gaps)]))
 
-def conclude(
-    plan: Plan,
-    members: Ints,
-    states: Floats,
-    findings: list[Findings],
-    gaps: Sequence[SharedGap] = (),
-) -> Conclusion:
-    """Check and judge the members' settled states, (members, width)."""
-    terms = plan.terms
+
+def conclude(plan: Plan, total: Total) -> Conclusion:
+    """Check and judge the settled beliefs."""
+    terms, members, findings = plan.terms, total.members, total.findings
     shape = len(members), len(terms.hypotheses), terms.trials
-    scores = np.array([found.score for found in findings]).reshape(shape)
+    scores = total.parts.reshape(shape)
     tested = np.array([found.tested for found in findings]).reshape(shape).max(axis=0).T > 0
     limit = network_limit(findings, *shape[1:])
-    checked = check(plan, states, findings, limit)
-    beliefs = pushsum.beliefs(states).reshape(shape)
+    checked = check(plan, total, limit)
+    beliefs = pushsum.beliefs(total.states).reshape(shape)
     if checked.status == "failed":
         judgement = verdicts.withhold(tested)
     elif terms.rule == "uncertain":
@@ -64,16 +65,17 @@ def conclude(
     standing = answer.standing(terms.hypotheses, judgement, 2 * scarce > holders)
     return Conclusion(
         members,
+        total.rounds,
+        total.settling_rounds,
         settled=as_reported(beliefs[:, :, 0], terms.rule),
         scores=scores[:, :, 0],
         pooled=as_reported(scores.mean(axis=0).T, terms.rule),
         limit=limit.T,
         judgement=judgement,
         check=checked,
-        answer=" ".join([answer.sentence(terms, judgement, standing), *warnings(gaps)]),
+        answer=answer.sentence(terms, judgement, standing),
         standing=standing,
         sensors=[found.sensors for found in findings],
-        gaps=gaps,
     )
 
 

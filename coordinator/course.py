@@ -12,10 +12,12 @@ import numpy as np
 
 from coordinator.edges import Edges
 from coordinator.plan import Plan
+from coordinator.total import Total
 from coordinator.trajectory import Trajectory
 from protocol import limits, pushsum
 from protocol.arrays import Floats, Ints
 from protocol.errors import RunError
+from protocol.messages import Findings, Sum
 
 _FIRST_WINDOW = 32
 
@@ -36,8 +38,9 @@ class Course:
     """Hands out spans from round `start`, and takes the states at their ends."""
 
     def __init__(
-        self, plan: Plan, members: Ints, start: int, rounds: int, trajectory: Trajectory
+        self, plan: Plan, asked: Sum, members: Ints, start: int, rounds: int, trajectory: Trajectory
     ) -> None:
+        self.asked = asked
         self.members = members
         self.rounds = rounds
         self.next_round = start
@@ -55,7 +58,7 @@ class Course:
         self._sampled = trajectory.sampled_rounds(rounds)
         density = max(1.0, plan.graph.density(len(members)))
         by_edges = max(1, int(limits.MAX_WINDOW_EDGES / density))
-        self._longest = min(limits.window_rounds(plan.terms.width), by_edges)
+        self._longest = min(limits.window_rounds(1 + asked.size), by_edges)
 
     def next_span(self) -> Span | None:
         """The next span, or None if it must wait for a pending one."""
@@ -80,7 +83,8 @@ class Course:
             samples = self._sampled[slice(*self._sampled.searchsorted([first, first + count]))]
         else:
             samples = self._trajectory.settling_samples(first, count, self._settling_from)
-        span = Span(first, count, observing, edges, samples - first)
+        samples = samples[: None if self.asked.traced else 0] - first
+        span = Span(first, count, observing and self.asked.growing, edges, samples)
         self.pending.append(span)
         self.next_round += count
         return span
@@ -89,7 +93,7 @@ class Course:
         """Take the oldest span's last states, (members, width), and its samples."""
         span = self.pending.popleft()
         self.finished_round = span.first + span.count - 1
-        if self.agreed_round is None:
+        if self.agreed_round is None and self.asked.traced:
             self._trajectory.add(span.first + span.samples, self.members, samples)
             self._trajectory.add_edges(span.first, span.count, span.edges)
         if self.finished_round < self.rounds:
@@ -101,9 +105,15 @@ class Course:
         if self.spread <= pushsum.TOLERANCE:
             self.settled = states
 
+    def total(self, findings: list[Findings]) -> Total:
+        """The settled sum, with the members' findings."""
+        assert self.settled is not None and self.agreed_round is not None
+        settling = self.agreed_round - self.rounds
+        return Total(self.members, self.settled, findings, self.rounds, settling)
+
     def _find_agreement(self, span: Span) -> int:
         """Agents report only a span's end, so its rounds are mixed again here, one by one."""
-        if span.observing or self._before is None:
+        if self._before is None or not self.asked.traced:
             return self.finished_round
         states = np.ascontiguousarray(self._before.T)
         for offset in range(span.count):

@@ -7,11 +7,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from coordinator.conclusion import Conclusion, conclude
+from coordinator.conclusion import Conclusion
 from coordinator.course import Course, Span
 from coordinator.edges import Edges
-from coordinator.gaps import gaps_in
 from coordinator.plan import Plan
+from coordinator.total import Total
 from protocol import limits
 from protocol import messages as m
 from protocol.arrays import Ints
@@ -77,7 +77,7 @@ class Probe(Epoch):
 
 
 class Mixing(Epoch):
-    """Issues windows until the members agree, then collects their findings and concludes."""
+    """Issues windows until the members agree, then collects their findings."""
 
     def __init__(
         self, announcements: dict[int, m.Epoch], send: Send, plan: Plan, course: Course
@@ -85,6 +85,7 @@ class Mixing(Epoch):
         super().__init__(announcements, send)
         self.course = course
         self.conclusion: Conclusion | None = None
+        """What the inquiry made of this sum, if it needed no other."""
         self.results: dict[int, m.Result] = {}
         self.news = False
         """Whether live readings have come since the epoch began."""
@@ -121,8 +122,8 @@ class Mixing(Epoch):
         if report.epoch != self.number or window is None:
             return
         terms, course = self._plan.terms, self.course
-        sample = 1 + len(terms.hypotheses)
-        if len(report.state) != terms.width or len(report.samples) != sample * len(window.samples):
+        sample, sizes = 1 + len(terms.hypotheses), (len(report.state), len(report.samples))
+        if sizes != (1 + course.asked.size, sample * len(window.samples)):
             raise WireError("its report has the wrong size")
         del self._unreported[report.first][index]
         self._reports[report.first][index] = report
@@ -130,27 +131,25 @@ class Mixing(Epoch):
         while course.pending and not self._unreported[first := course.pending[0].first]:
             del self._unreported[first]
             reports = [report for _, report in sorted(self._reports.pop(first).items())]
-            samples = np.array([r.samples for r in reports]).reshape(len(reports), -1, sample)
+            samples = np.array([r.samples for r in reports]).reshape(
+                len(reports), len(course.pending[0].samples), sample
+            )
             course.finish_span(np.array([r.state for r in reports]), samples.swapaxes(0, 1))
             self._issue()
         if course.settled is not None:
             for member in self._announcements:
                 self._send(member, m.Collect(self.number))
 
-    def on_result(self, index: int, result: m.Result) -> None:
-        """Take a member's findings."""
-        if result.epoch != self.number or self.course.settled is None:
-            return
-        result.findings.require_sizes(self._plan.terms)
+    def on_result(self, index: int, result: m.Result) -> Total | None:
+        """Take a member's findings. The last ones complete the total."""
+        if result.epoch != self.number or self.course.settled is None or index in self.results:
+            return None
+        result.findings.require_sizes(self._plan.terms, self.course.asked)
         self.results[index] = result
         self._calls.clear()
-        if len(self.results) == len(self.members):
-            results = [self.results[member] for member in self.members.tolist()]
-            findings = [result.findings for result in results]
-            gaps = gaps_in(results)
-            self.conclusion = conclude(
-                self._plan, self.members, self.course.settled, findings, gaps
-            )
+        if len(self.results) < len(self.members):
+            return None
+        return self.course.total([self.results[i].findings for i in self.members.tolist()])
 
     def _issue(self) -> None:
         while span := self.course.next_span():

@@ -7,6 +7,7 @@ statistics, so whenever mass may have been lost, a new epoch has every member re
     the roster changed              a new epoch
     a share or instruction is lost  it is sent again
     everyone stays stuck            probe the links, then a new epoch without the dead ones
+    the inquiry wants another sum   a new epoch
     live readings have come         a new epoch, once the last one has its verdict
 """
 
@@ -20,10 +21,13 @@ from coordinator.conclusion import Conclusion
 from coordinator.course import Course
 from coordinator.edges import Edges, strong_groups
 from coordinator.epochs import Epoch, Mixing, Probe
+from coordinator.gaps import gaps_in
 from coordinator.graphs import Complete, Without
+from coordinator.inquiry import open_inquiry
 from coordinator.plan import Plan
 from coordinator.ports import Memory, Ports
 from coordinator.roster import Refusal, Roster
+from coordinator.total import Total
 from coordinator.trajectory import Trajectory
 from protocol import limits
 from protocol import messages as m
@@ -49,6 +53,8 @@ class CoordinatorMachine:
         self._ports = ports
         patience = limits.PATIENCE_IN_GRACES * plan.grace
         self._welcome = m.Welcome(memory.run, plan.terms, plan.names, keys, patience)
+        self._due: m.Sum | None = None
+        """The sum that the inquiry asks for next. It begins once everyone is present."""
         self._dead = Edges.none()
         self._stalls = self._fruitless = 0
         self._observed = 0
@@ -136,7 +142,7 @@ class CoordinatorMachine:
 
     def checkpoint(self) -> None:
         """Remember how far the run has come."""
-        if self.course:
+        if self.course and self.course.asked.growing:
             self.memory.next_round = self.course.finished_round + 1
         self._ports.remember(self.memory)
 
@@ -174,12 +180,20 @@ class CoordinatorMachine:
                 epoch.on_waiting(index, message, now)
             case m.Report() if isinstance(epoch, Mixing) and in_epoch:
                 epoch.on_report(index, message)
-            case m.Result() if isinstance(epoch, Mixing) and in_epoch and not epoch.conclusion:
-                epoch.on_result(index, message)
-                if epoch.conclusion and self.plan.live:
-                    self._stalls = self._fruitless = 0
-                    rows = [epoch.results[member].rows for member in self.joins]
-                    self._ports.publish(epoch.conclusion, rows)
+            case m.Result() if isinstance(epoch, Mixing) and in_epoch:
+                if total := epoch.on_result(index, message):
+                    self._take_total(epoch, total)
+
+    def _take_total(self, epoch: Mixing, total: Total) -> None:
+        step = self._inquiry.send(total)
+        if isinstance(step, m.Sum):
+            self._due = step
+            return
+        results = [epoch.results[member] for member in self.joins]
+        epoch.conclusion = step.with_gaps(gaps_in(results))
+        if self.plan.live:
+            self._stalls = self._fruitless = 0
+            self._ports.publish(epoch.conclusion, [result.rows for result in results])
 
     def _send(self, index: int, message: m.CoordinatorMessage) -> None:
         if holder := self.roster.seats[index].holder:
@@ -193,7 +207,10 @@ class CoordinatorMachine:
             self._judge_probe(self.epoch, now)
         elif isinstance(self.epoch, Mixing) and self.epoch.conclusion:
             if self.epoch.news:
-                self._begin_mixing(self.epoch.members, None)
+                self._due = self._due or self._first_sum()
+                self._begin_sum(self.epoch.members, self._due, None)
+        elif self.epoch and self._due:
+            self._begin_sum(self.epoch.members, self._due, None)
         elif self.epoch and self.epoch.stuck_for(limits.STALL_CALLS * 2**self._stalls):
             self._on_stall(self.epoch)
 
@@ -252,26 +269,37 @@ class CoordinatorMachine:
             links = listing(self._describe_links(dead), 4)
             raise RunError(f"For {self.plan.grace:g} s, {self._describe_split(groups)} {links}.")
 
-    def _begin_mixing(self, members: Ints, reason: str | None) -> None:
-        announcements, rounds = self._announce(members, reason, {})
+    def _begin_mixing(self, members: Ints, reason: str) -> None:
+        """Start the inquiry afresh, as earlier sums may have had other members."""
+        joins = map(self.roster.holder, members.tolist())
+        self._inquiry = open_inquiry(self.plan, {join.agent: join.inquiry for join in joins})
+        self._begin_sum(members, self._first_sum(), reason)
+
+    def _first_sum(self) -> m.Sum:
+        asked = next(self._inquiry)
+        assert isinstance(asked, m.Sum), "an inquiry concludes only from a total"
+        return asked
+
+    def _begin_sum(self, members: Ints, asked: m.Sum, reason: str | None) -> None:
+        announcements, rounds = self._announce(members, reason, asked, {})
         graph = Without(self.plan.graph, self._dead) if len(self._dead) else self.plan.graph
-        plan, start = dataclasses.replace(self.plan, graph=graph), self.memory.next_round
-        self._observed = min(start - 1, rounds)
-        course = Course(plan, members, start, rounds, self.trajectory)
+        plan, start = dataclasses.replace(self.plan, graph=graph), announcements[members[0]].start
+        self._observed = min(start - 1, rounds) if asked.growing else rounds
+        course = Course(plan, asked, members, start, rounds, self.trajectory)
         self.epoch = Mixing(announcements, self._send, plan, course)
 
     def _begin_probe(self, members: Ints, reason: str) -> None:
         links = self._links(members)
         _, targets = links.by_source(len(self.plan.names), 1)
-        announcements, _ = self._announce(members, reason, dict(enumerate(targets)))
+        announcements, _ = self._announce(members, reason, None, dict(enumerate(targets)))
         self.epoch = Probe(announcements, self._send, links)
 
     def _announce(
-        self, members: Ints, reason: str | None, probe: dict[int, Ints]
+        self, members: Ints, reason: str | None, asked: m.Sum | None, probe: dict[int, Ints]
     ) -> tuple[dict[int, m.Epoch], int]:
         """Number and store a new epoch. Gives each member's notice, and the observing rounds.
 
-        An epoch with no reason is a live run's routine: it is not logged, and keeps its links.
+        An epoch with no reason is the inquiry's next sum: it is not logged, and keeps its links.
         """
         if self._fruitless >= limits.MAX_EPOCHS:
             raise RunError(f"{limits.MAX_EPOCHS} epochs in a row were fruitless; last: {reason}.")
@@ -279,17 +307,18 @@ class CoordinatorMachine:
         joins = {index: self.roster.holder(index) for index in members.tolist()}
         memory.fingerprints |= {join.agent: join.fingerprint for join in joins.values()}
         memory.recorded |= {join.agent: join.rounds for join in joins.values()}
-        if self.plan.live:
-            memory.next_round = 1
-            self.trajectory.states = {}
-        elif self.course:
+        if self.course and self.course.asked.growing:
             memory.next_round = self.course.next_round
         self._ports.remember(msgspec.structs.replace(memory, epoch=memory.epoch + 1))
         memory.epoch += 1
-        self.joins, self._fruitless = joins, self._fruitless + 1
+        self.joins, self._due = joins, None
+        self._fruitless += bool(reason)
 
         rounds = self.plan.observing_rounds(list(memory.recorded.values()))
         number, start = memory.epoch, memory.next_round
+        if asked and not asked.growing:
+            start = rounds = 1
+            self.trajectory.states = {}
         addresses = []
         if reason:
             self.event("epoch", epoch=number, round=start, agents=len(members), reason=reason)
@@ -299,7 +328,7 @@ class CoordinatorMachine:
         observed = min(start - 1, rounds)
         return {
             index: m.Epoch(
-                number, start, observed, addresses, probe[index].tolist() if probe else []
+                number, start, observed, addresses, asked, probe[index].tolist() if probe else []
             )
             for index in joins
         }, rounds

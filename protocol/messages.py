@@ -43,8 +43,19 @@ class Terms(Struct, frozen=True):
 
     @property
     def width(self) -> int:
-        """The floats in a state or a share."""
+        """The floats in a state or a share of the beliefs."""
         return 1 + len(self.hypotheses) * self.trials
+
+
+class Sum(Struct, frozen=True, eq=False):
+    """Asks the members to add up a vector. Each epoch that mixes works out one sum."""
+
+    topic: Name
+    size: Annotated[int, Meta(ge=1, le=limits.MAX_BELIEFS)]
+    given: dict[Name, Floats] = {}
+    """What earlier sums have shown. With it, an agent that has just started can take part."""
+    growing: bool = False  # whether the vector grows with each round's observations
+    traced: bool = False  # whether it begins with beliefs, which the trajectory keeps
 
 
 class Sensors(Struct, eq=False):
@@ -65,9 +76,11 @@ class Findings(Struct, eq=False):
     Arrays are flat, hypothesis-major like masses. The band covers the first few trials only.
     """
 
-    score: Floats
-    tested: Ints
-    scarce: Ints  # by hypothesis: 1 where the first trial has some evidence, but little
+    score: Floats  # its own part of the sum
+    tested: Ints | None = None
+    scarce: Ints | None = (
+        None  # by hypothesis: 1 where the first trial has some evidence, but little
+    )
     limit: Floats | None = None
     unbounded: Ints | None = None  # 1 where the limit is -inf, which `limit` holds as 0
     limit_error: Floats | None = None  # in units of the tolerance; None if p* is unknown
@@ -76,17 +89,16 @@ class Findings(Struct, eq=False):
     band_deviation: Floats | None = None
     sensors: Sensors | None = None
 
-    def require_sizes(self, terms: Terms) -> None:
+    def require_sizes(self, terms: Terms, asked: Sum) -> None:
         """Raise WireError unless every array has the size that the terms give it."""
         hypotheses = len(terms.hypotheses)
         banded = hypotheses * min(terms.trials, limits.BAND_TRIALS)
         sizes: list[tuple[Array | None, int]] = [
             (a, hypotheses) for a in (self.limit_error, self.scarce)
         ]
-        sizes += [
-            (a, terms.width - 1) for a in (self.score, self.tested, self.limit, self.unbounded)
-        ]
+        sizes += [(a, terms.width - 1) for a in (self.tested, self.limit, self.unbounded)]
         sizes += [(a, banded) for a in (self.band_mean, self.band_variance, self.band_deviation)]
+        sizes.append((self.score, asked.size))
         if any(array is not None and len(array) != size for array, size in sizes):
             raise WireError("its findings have the wrong size")
 
@@ -123,6 +135,7 @@ class Join(FromAgent):
     fingerprint: Name
     rounds: Number | None  # what its recording fills; None if observations are drawn
     live: bool = False
+    inquiry: Name = "beliefs"  # the sums that it can take part in
 
 
 class Alive(FromAgent):
@@ -196,6 +209,7 @@ class Epoch(FromCoordinator):
     start: Number
     observed: Annotated[int, Meta(ge=0, le=limits.MAX_OBSERVATIONS)]
     addresses: list[Address]  # "" outside the roster; none at all to keep the connections
+    sum: Sum | None = None  # None if it only probes
     probe: list[Number] = []  # peers to ping; an epoch that probes has no windows
 
 

@@ -53,4 +53,4 @@ def spread(states: Floats) -> float:
 
 def first_trial(states: Floats, terms: Terms) -> Floats:
     """The weight and the first trial's masses, along the last axis."""
-    return np.concatenate([states[..., :1], states[..., 1 :: terms.trials]], axis=-1)
+    return np.concatenate([states[..., :1], states[..., 1 : terms.width : terms.trials]], axis=-1)

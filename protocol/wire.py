@@ -16,7 +16,8 @@ from protocol.messages import AgentMessage, CoordinatorMessage, FromAgent, FromC
 FLOAT = np.dtype("<f8")
 _DTYPES: dict[Any, np.dtype[Any]] = {Floats: FLOAT, Ints: np.dtype("<i8")}
 _Container = TypeVar("_Container")
-_SHARE_OVERHEAD = 42  # an array's header, four integers, and the header of the floats
+# With an array's header, four integers, and the header of the floats.
+MAX_SHARE_BYTES = 8 * (1 + limits.MAX_BELIEFS) + 42
 _BYTES = (bytes,)  # stops msgspec from reading text as base64
 
 # Shares are the hot path, so they reuse one packer. Only an agent's main thread sends them.
@@ -45,9 +46,9 @@ def decode_from_coordinator(data: bytes) -> CoordinatorMessage:
     return message
 
 
-def decode_share(data: bytes, size: int) -> Share:
-    """A share whose floats are finite and take up `size` bytes."""
-    if len(data) > size + _SHARE_OVERHEAD:
+def decode_share(data: bytes) -> Share:
+    """A share whose floats are finite. Its epoch's mixer knows how many there must be."""
+    if len(data) > MAX_SHARE_BYTES:
         raise WireError(f"a share of {len(data):,} bytes is too long")
     try:
         share: Share = msgpack.unpackb(data, use_list=False, max_array_len=5)
@@ -57,9 +58,9 @@ def decode_share(data: bytes, size: int) -> Share:
     if not (
         type(run) is type(epoch) is type(round) is type(sender) is int
         and type(values) is bytes
-        and len(values) == size
+        and not len(values) % 8
     ):
-        raise WireError(f"a share must be four integers and {size} bytes")
+        raise WireError("a share must be four integers and its floats")
     # Only NaN, infinity and magnitudes over 5e303 have these high bytes. This test is ten times
     # as fast as numpy's on a short vector.
     high_bytes = values[7::8]

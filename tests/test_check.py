@@ -16,9 +16,9 @@ def test_one_share_zeroed_in_transit(sabotage):
     sabotage("""
 from protocol import wire
 decode = wire.decode_share
-def zeroing(data, size):
-    share = decode(data, size)
-    return (*share[:4], bytes(size)) if share[2:4] == (100, 2) else share
+def zeroing(data):
+    share = decode(data)
+    return (*share[:4], bytes(len(share[4]))) if share[2:4] == (100, 2) else share
 wire.decode_share = zeroing
 """)
     assert failed_steps("--graph", "ring") == {"conservation", "agreement"}

@@ -70,14 +70,14 @@ def test_a_trial_depends_on_neither_the_number_of_trials_nor_the_processes(rule)
 def test_damage_to_the_last_trial_alone_fails_the_check(monkeypatch):
     from beliefmesh.simulator import Network
 
-    mix = Network.mix
+    mix = Network._mix
 
     def leaky(network, span):
         if span.first == 1:
-            network.states[-1, 0] += 1e-3
+            network._states[-1, 0] += 1e-3
         return mix(network, span)
 
-    monkeypatch.setattr(Network, "mix", leaky)
+    monkeypatch.setattr(Network, "_mix", leaky)
     result = beliefmesh.simulate(**SMALL, trials=50)
     assert result.check.steps["conservation"] == result.check.steps["agreement"] == "failed"
     assert set(result.summary()["trials"]["rates"].values()) == {None}

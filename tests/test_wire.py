@@ -27,7 +27,7 @@ FROM_COORDINATOR = [
     m.Welcome(1, TERMS, ["a", "b"], [], 3.0),
     m.Refused("no"),
     m.Noted(),
-    m.Epoch(1, 1, 0, ["x", "y"]),
+    m.Epoch(1, 1, 0, ["x", "y"], m.Sum("weights", 3, {"step": FLOATS})),
     m.Window(1, 1, True, INTS, INTS, INTS, INTS, INTS),
     m.Resend(1, 1, 1),
     m.Collect(1),
@@ -36,8 +36,7 @@ FROM_COORDINATOR = [
 SHARE = 1, 1, 1, 0, FLOATS.tobytes()
 
 
-def decode_share(data):
-    return wire.decode_share(data, FLOATS.nbytes)
+decode_share = wire.decode_share
 
 
 DECODERS = [wire.decode_from_agent, wire.decode_from_coordinator, decode_share]

@@ -158,9 +158,8 @@ class Conductor:
 
     def _ending(self, conclusion: Conclusion) -> Callable[..., Result]:
         """A call that stores this conclusion as the result, whatever epochs follow."""
-        course, pids = self.machine.course, [join.pid for join in self.machine.joins.values()]
-        assert course is not None
-        return partial(self.journal.finish, conclusion, course, copy.copy(self._trajectory), pids)
+        pids = [join.pid for join in self.machine.joins.values()]
+        return partial(self.journal.finish, conclusion, copy.copy(self._trajectory), pids)
 
     def _stop(self, error: str, see_off: bool) -> None:
         self.machine.stop(error)

@@ -169,7 +169,7 @@ class Agent(Process):
                     self.gives_up_at = self.world.now + patience
                     machine.on_message(wire.decode_from_coordinator(data), now)
                 elif session is None and self._size:
-                    self._shares.append(wire.decode_share(data, self._size))
+                    self._shares.append(wire.decode_share(data))
             self._mix()
             machine.tick(now)
         except (InputError, RunError) as error:
