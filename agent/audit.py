@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from agent.learner import Learner
-from agent.panel import Panel
+from agent.models.panel import Panel
 from protocol.arrays import Floats, Ints
 from protocol.limits import BAND_TRIALS
 from protocol.messages import Findings

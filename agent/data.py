@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agent.categorical import Categorical
-from agent.model import Scorer
-from agent.panel import Panel
+from agent.models.categorical import Categorical
+from agent.models.model import Scorer
+from agent.models.panel import Panel
 from protocol.arrays import Array, Floats, Ints
 from protocol.errors import InputError
 from protocol.messages import Rule

@@ -9,9 +9,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from agent.categorical import Categorical, FixedLikelihood
 from agent.data import AgentData
-from agent.panel import Panel
+from agent.models.categorical import Categorical, FixedLikelihood
+from agent.models.panel import Panel
 from agent.sources import Draws, Recording, Source
 from agent.tracking import faded_path
 from protocol.arrays import Floats

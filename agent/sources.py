@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from agent.model import Scorer
+from agent.models.model import Scorer
 from protocol.arrays import Array, Floats
 
 # Up to this batch, symbols are drawn one by one, so that the batch does not change the data.

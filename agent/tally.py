@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from agent.data import AgentData
-from agent.panel import Panel
+from agent.models.panel import Panel
 from agent.sources import Recording
 from agent.tracking import faded_path
 from protocol.arrays import Array, Floats

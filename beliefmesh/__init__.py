@@ -8,19 +8,19 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.2.0"
+from beliefmesh.system.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from agent.model import Model as Model
+    from agent.models.model import Model as Model
     from beliefmesh.api import run as run
     from beliefmesh.api import simulate as simulate
-    from beliefmesh.claims.suite import reproduce as reproduce
-    from beliefmesh.figures.sweep import plot_sweep as plot_sweep
-    from beliefmesh.loading import load as load
+    from beliefmesh.research.claims.suite import reproduce as reproduce
+    from beliefmesh.research.evaluation import Evaluation as Evaluation
+    from beliefmesh.research.evaluation import evaluate as evaluate
+    from beliefmesh.research.sweeps.runner import sweep as sweep
     from beliefmesh.result import Result as Result
-    from beliefmesh.sweeps.runner import sweep as sweep
-    from beliefmesh.tables.evaluation import Evaluation as Evaluation
-    from beliefmesh.tables.evaluation import evaluate as evaluate
+    from beliefmesh.result import load as load
+    from beliefmesh.views.figures.sweep import plot_sweep as plot_sweep
     from protocol.errors import InputError as InputError
     from protocol.errors import RunError as RunError
 
@@ -28,13 +28,13 @@ if TYPE_CHECKING:
 _HOMES = {
     "run": "beliefmesh.api",
     "simulate": "beliefmesh.api",
-    "load": "beliefmesh.loading",
-    "sweep": "beliefmesh.sweeps.runner",
-    "plot_sweep": "beliefmesh.figures.sweep",
-    "reproduce": "beliefmesh.claims.suite",
-    "evaluate": "beliefmesh.tables.evaluation",
-    "Evaluation": "beliefmesh.tables.evaluation",
-    "Model": "agent.model",
+    "load": "beliefmesh.result",
+    "sweep": "beliefmesh.research.sweeps.runner",
+    "plot_sweep": "beliefmesh.views.figures.sweep",
+    "reproduce": "beliefmesh.research.claims.suite",
+    "evaluate": "beliefmesh.research.evaluation",
+    "Evaluation": "beliefmesh.research.evaluation",
+    "Model": "agent.models.model",
     "Result": "beliefmesh.result",
     "InputError": "protocol.errors",
     "RunError": "protocol.errors",

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any
 
-from beliefmesh.options import ExperimentSource, Options, StrPath
-from beliefmesh.request import Launch, Request, Watcher
+from beliefmesh.config.options import ExperimentSource, StrPath, takes_options
+from beliefmesh.config.request import Launch, Request, Watcher
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -21,6 +21,7 @@ class _Subscriber(Watcher):
         self._call(verdict)
 
 
+@takes_options()
 def run(
     experiment: ExperimentSource = None,
     *,
@@ -32,7 +33,7 @@ def run(
     chaos: int = 0,
     pin: bool = False,
     on_verdict: Callable[[dict[str, Any]], object] | None = None,
-    **options: Unpack[Options],
+    **options: Any,
 ) -> "Result":
     """Run an experiment with one process per agent.
 
@@ -56,12 +57,13 @@ def run(
     return _with_report(result) if report else result
 
 
+@takes_options()
 def simulate(
     experiment: ExperimentSource = None,
     *,
     out: StrPath | None = None,
     report: bool = True,
-    **options: Unpack[Options],
+    **options: Any,
 ) -> "Result":
     """Give the same result as `run`, much sooner, with all agents in this process."""
     from beliefmesh.simulator import simulate_request
@@ -84,7 +86,7 @@ def run_request(request: Request) -> "Result":
 
 def _with_report(result: "Result") -> "Result":
     if result.folder:
-        from beliefmesh.report.pages import write_report
+        from beliefmesh.views.report.pages import write_report
 
         write_report(result, result.folder)
     return result

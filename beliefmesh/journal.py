@@ -10,12 +10,14 @@ from typing import Any
 
 from msgspec import to_builtins
 
-from beliefmesh import run_folder
+from beliefmesh.config.repeat import repeat_command
+from beliefmesh.config.request import Request
 from beliefmesh.live.source import Notice
-from beliefmesh.live.verdicts import verdict_of
-from beliefmesh.repeat import repeat_command
-from beliefmesh.request import Request
-from beliefmesh.result import Result, build_result, failure_summary
+from beliefmesh.result import Result
+from beliefmesh.results.record import recorded
+from beliefmesh.results.summary import failure_document
+from beliefmesh.results.verdicts import verdict_of
+from beliefmesh.storage import run_folder
 from coordinator.conclusion import Conclusion
 from coordinator.course import Course
 from coordinator.plan import Plan
@@ -72,7 +74,7 @@ class Journal:
             if isinstance(error, KeyboardInterrupt):
                 self.event("interrupted")
             elif isinstance(error, RunError):
-                summary = failure_summary(self.plan.terms.hypotheses, str(error))
+                summary = failure_document(self.plan.terms.hypotheses, str(error))
                 self.watcher.fail(summary)
                 self.event("failed", reason=str(error))
                 if self.folder:
@@ -131,10 +133,10 @@ class Journal:
         now = time.perf_counter()
         first, last = self._first_round or now, self._last_observation or now
         seconds = {"startup": first - self._started, "rounds": last - first, "settling": now - last}
-        result = build_result(
-            self.plan,
-            conclusion,
-            trajectory,
+        found = recorded(self.plan, conclusion, trajectory)
+        result = Result(
+            notes=[*self.settings["notes"], *found.pop("notes")],
+            **found,
             pids=pids,
             seconds=seconds,
             settings=self.settings,

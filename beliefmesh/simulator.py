@@ -9,12 +9,12 @@ import numpy as np
 
 from agent.contributor import open_contributor
 from agent.data import AgentData
-from beliefmesh.experiment import load_experiment
+from beliefmesh.config.experiment import load_experiment
+from beliefmesh.config.request import Request
+from beliefmesh.inputs.study import open_study
 from beliefmesh.journal import Journal
-from beliefmesh.request import Request
 from beliefmesh.result import Result
-from beliefmesh.run_folder import released_if_refused
-from beliefmesh.study import open_study
+from beliefmesh.storage.run_folder import released_if_refused
 from coordinator.conclusion import Conclusion
 from coordinator.course import Course, Span
 from coordinator.edges import Edges

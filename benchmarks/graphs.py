@@ -5,9 +5,9 @@ from functools import partial
 from typing import Any
 
 import beliefmesh
-from beliefmesh.experiment import load_experiment
-from beliefmesh.options import GRAPH_KINDS
-from beliefmesh.schedules import load_schedule
+from beliefmesh.config.experiment import load_experiment
+from beliefmesh.config.options import GRAPH_KINDS
+from beliefmesh.inputs.schedules import load_schedule
 from benchmarks import ours
 from benchmarks.harness import Figures, Row, compare, interleave, tabulate
 from benchmarks.one_process import simulate

@@ -14,7 +14,7 @@ from typing import Any
 import psutil
 
 import beliefmesh
-from beliefmesh.options import flag
+from beliefmesh.config.options import flag
 from benchmarks.harness import ENVIRONMENT, ROOT, Figures, family, pss_mib, require_close
 
 COMMAND = [sys.executable, "-P", "-m", "beliefmesh"]

@@ -7,8 +7,8 @@ import sys
 from functools import partial
 
 from beliefmesh import cli
-from beliefmesh.commands import run
-from beliefmesh.request import Launch
+from beliefmesh.cli import run
+from beliefmesh.config.request import Launch
 
 if __name__ == "__main__":
     vars(run)["Launch"] = partial(Launch, transport=sys.argv[1])  # type: ignore[arg-type]

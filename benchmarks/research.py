@@ -17,8 +17,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import beliefmesh
-from beliefmesh.figures.style import render
-from beliefmesh.options import flag
+from beliefmesh.config.options import flag
+from beliefmesh.views.figures.style import render
 from benchmarks.harness import ENVIRONMENT, Figures, Row, compare, require_close
 from benchmarks.ours import COMMAND
 

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from beliefmesh import capacity
+from beliefmesh.inputs import capacity
 from benchmarks import ours
 from benchmarks.harness import ENVIRONMENT, Figures, Row, compare, tabulate
 from benchmarks.one_process import simulate_apart

@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 import beliefmesh
-from beliefmesh.experiment import GraphSpec
+from beliefmesh.config.options import GraphSpec
 from beliefmesh.tables.edge_file import read_contacts
 from beliefmesh.tables.layout import Hints
 from beliefmesh.tables.reader import read_table

@@ -1,13 +1,35 @@
-"""Stands in for a coordinator that stored its result, but was killed before telling the agents."""
+"""The coordinator's last word to each agent."""
 
 from collections.abc import Callable
 from typing import Any
 
 from protocol import messages as m
+from protocol.arrays import Floats
+
+
+def goodbyes(
+    agents: list[str],
+    settled: Floats,
+    verdicts: list[str],
+    answer: str,
+    missing: list[str],
+    problems: list[str],
+) -> dict[str, m.Stop]:
+    """What each member of a finished run is told."""
+    error = f"The check failed. {'; '.join(problems)}." if problems else ""
+    return {
+        name: m.Stop(error, belief, verdicts, answer, missing)
+        for name, belief in zip(agents, settled, strict=True)
+    }
+
+
+def too_late(agent: str) -> m.Stop:
+    """What any other agent is told."""
+    return m.Stop(f"The run ended without this {agent}.")
 
 
 class Farewell:
-    """Answers each waiting member of a finished run with its Stop."""
+    """Stands in for a coordinator that stored its result, but was killed before its goodbyes."""
 
     def __init__(
         self, run: int, stops: dict[str, m.Stop], send: Callable[[m.FromAgent, m.Stop], None]
@@ -17,8 +39,7 @@ class Farewell:
     def on_message(self, message: m.AgentMessage, now: float) -> None:
         """Answer a join, which a waiting agent keeps repeating."""
         if isinstance(message, m.Join) and message.run == self._run:
-            late = m.Stop(f"The run ended without this {message.agent}.")
-            self._send(message, self._stops.get(message.agent, late))
+            self._send(message, self._stops.get(message.agent) or too_late(message.agent))
 
     def tick(self, now: float) -> None:
         """Nothing is due."""

@@ -21,6 +21,7 @@ from coordinator.conclusion import Conclusion
 from coordinator.course import Course
 from coordinator.edges import Edges, strong_groups
 from coordinator.epochs import Epoch, Mixing, Probe
+from coordinator.farewell import goodbyes, too_late
 from coordinator.gaps import gaps_in
 from coordinator.graphs import Complete, Without
 from coordinator.inquiry import open_inquiry
@@ -59,7 +60,7 @@ class CoordinatorMachine:
         self._stalls = self._fruitless = 0
         self._observed = 0
         self._ticked = self._remembered = 0.0
-        self._stops: dict[int, m.Stop] | None = None
+        self._stops: dict[str, m.Stop] | None = None
         self._patience = Patience(self._tell_of_disk)
         ports.remember(memory)  # no agent may hear of a run that a restart would forget
 
@@ -125,8 +126,8 @@ class CoordinatorMachine:
             holds_seat = self.roster.hear(message, now)
             if self._stops is not None:
                 if isinstance(message, m.Hello | m.Join):
-                    late = m.Stop(f"The run ended without this {message.agent}.")
-                    self._ports.send(message, self._stops.get(index, late) if holds_seat else late)
+                    stop = self._stops.get(message.agent) if holds_seat else None
+                    self._ports.send(message, stop or too_late(message.agent))
             elif not self.conclusion:
                 self._handle(index, message, holds_seat, now)
         except Refusal as refusal:
@@ -148,17 +149,20 @@ class CoordinatorMachine:
 
     def stop(self, error: str = "") -> None:
         """Tell every agent the answer, which must be stored by now, or why there is none."""
-        seated = [index for index, seat in enumerate(self.roster.seats) if seat.holder]
-        self._stops = dict.fromkeys(seated, m.Stop(error)) if error else {}
-        if not error and (conclusion := self.conclusion):
-            verdicts = conclusion.judgement.verdicts[0].tolist()
-            failure = "; ".join(conclusion.check.problems)
-            failure = failure and f"The check failed. {failure}."
-            missing = [name for i, name in enumerate(self.plan.names) if i not in self.joins]
-            for index, belief in zip(conclusion.members.tolist(), conclusion.settled, strict=True):
-                self._stops[index] = m.Stop(failure, belief, verdicts, conclusion.answer, missing)
-        for index, stop in self._stops.items():
-            self._send(index, stop)
+        names, conclusion = self.plan.names, self.conclusion
+        if error or conclusion is None:
+            self._stops = {seat.name: m.Stop(error) for seat in self.roster.seats if seat.holder}
+        else:
+            self._stops = goodbyes(
+                [names[index] for index in self.joins],
+                conclusion.settled,
+                conclusion.judgement.verdicts[0].tolist(),
+                conclusion.answer,
+                [name for index, name in enumerate(names) if index not in self.joins],
+                conclusion.check.problems,
+            )
+        for name, stop in self._stops.items():
+            self._send(self.roster.index[name], stop)
 
     def _handle(self, index: int, message: m.AgentMessage, holds_seat: bool, now: float) -> None:
         epoch = self.epoch

@@ -3,7 +3,7 @@
 Agents are numbered by their place in the experiment, whoever is present. Rounds count from 1.
 """
 
-from typing import Annotated, Literal, TypeAlias, get_args
+from typing import Annotated, Any, Literal, TypeAlias, get_args
 
 from msgspec import Meta, Struct
 
@@ -68,6 +68,20 @@ class Sensors(Struct, eq=False):
     readings: Floats
     effective: Floats
     notes: list[Text]  # what it left out of its own files, and why
+
+    def by_column(self) -> dict[str, dict[str, Any]]:
+        """As the summary shows them."""
+        keys = "model", "rho", "rho_from", "readings", "effective"
+        rows = zip(
+            self.columns,
+            self.models,
+            self.rho.tolist(),
+            self.rho_from,
+            self.readings.tolist(),
+            self.effective.tolist(),
+            strict=False,
+        )
+        return {name: dict(zip(keys, row, strict=True)) for name, *row in rows}
 
 
 class Findings(Struct, eq=False):

@@ -1,12 +1,13 @@
 """Bad input exits 2, with one message that names the place and the remedy."""
 
+import inspect
 from pathlib import Path
 
 import pytest
 
 import beliefmesh
 from beliefmesh.cli import main
-from beliefmesh.options import OPTIONS, Options
+from beliefmesh.config.options import OPTIONS
 from tests.support import ROOT, command
 
 GOOD = """hypotheses = ["fair", "loaded"]
@@ -112,7 +113,7 @@ def test_the_real_command_prints_no_traceback():
 
 
 def test_python_has_the_same_options_and_errors():
-    assert set(Options.__annotations__) == set(OPTIONS)
+    assert set(inspect.signature(beliefmesh.simulate).parameters) >= set(OPTIONS)
     with pytest.raises(beliefmesh.InputError, match="Did you mean 'agents'"):
         beliefmesh.simulate(agent=3)
 

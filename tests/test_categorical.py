@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from agent.categorical import Categorical
 from agent.data import AgentData
 from agent.learner import Learner
+from agent.models.categorical import Categorical
 from protocol.messages import Terms
 from tests.support import assert_close
 

@@ -34,7 +34,7 @@ pushsum.split = lambda state, parts: state / (parts + 1)
 
 def test_a_wrong_formula_for_the_limit(sabotage):
     sabotage("""
-from agent.categorical import Categorical
+from agent.models.categorical import Categorical
 limit = Categorical.limit
 Categorical.limit = lambda *arguments: limit(*arguments) + 1e-4
 """)

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import beliefmesh
-from agent.categorical import Categorical
+from agent.models.categorical import Categorical
 from beliefmesh.cli import main
 from tests.support import finish, start
 

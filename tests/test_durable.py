@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from beliefmesh.durable import write_atomically
+from beliefmesh.storage.durable import write_atomically
 
 
 def test_a_private_file_stays_private_beside_a_draft_that_a_crash_left():

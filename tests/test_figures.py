@@ -6,9 +6,9 @@ import itertools
 import pytest
 
 import beliefmesh
-from beliefmesh.figures import style
-from beliefmesh.figures.names import shortened, width
-from beliefmesh.figures.timeline import timeline
+from beliefmesh.views.figures import style
+from beliefmesh.views.figures.names import shortened, width
+from beliefmesh.views.figures.timeline import timeline
 
 
 def assert_labels_apart(figure):

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import beliefmesh
-from beliefmesh.experiment import load_experiment
-from beliefmesh.options import GRAPH_KINDS
-from beliefmesh.schedules import load_schedule
+from beliefmesh.config.experiment import load_experiment
+from beliefmesh.config.options import GRAPH_KINDS
+from beliefmesh.inputs.schedules import load_schedule
 from coordinator.edges import Edges
 from tests.support import assert_close
 

@@ -11,14 +11,15 @@ import pandas as pd
 import pytest
 
 import beliefmesh
-from beliefmesh import durable
-from beliefmesh.experiment import TableSpec, load_experiment
+from beliefmesh.config.experiment import load_experiment
+from beliefmesh.config.options import TableSpec
+from beliefmesh.inputs.study import open_study
 from beliefmesh.live import growing_file
 from beliefmesh.live.follower import Follower
 from beliefmesh.live.reading import Followed, Reader
 from beliefmesh.live.relay import Relay
 from beliefmesh.live.source import CHUNK
-from beliefmesh.study import open_study
+from beliefmesh.storage import durable
 from tests.support import assert_close, wait_for
 
 TODAY = Path("today.csv")

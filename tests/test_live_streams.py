@@ -12,11 +12,11 @@ import numpy as np
 import pytest
 
 import beliefmesh
-from beliefmesh import durable
-from beliefmesh.experiment import TableSpec
+from beliefmesh.config.options import TableSpec
 from beliefmesh.live.follower import Follower
 from beliefmesh.live.reading import Followed, Reader
 from beliefmesh.live.relay import Relay
+from beliefmesh.storage import durable
 from tests.support import ROOT, assert_close, wait_for
 from tests.test_live_reading import CLEAN, ROWS, TODAY, Tail, agents, append, evidence, piped
 

@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 import beliefmesh
-from beliefmesh import memory, simulator
+from beliefmesh import simulator
 from beliefmesh.cli import main
+from beliefmesh.system import memory
 from tests.support import command, environment
 
 MIB = 2**20

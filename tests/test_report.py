@@ -19,9 +19,9 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import beliefmesh
-from beliefmesh import run_folder
 from beliefmesh.cli import main
-from beliefmesh.terminal import show
+from beliefmesh.storage import run_folder
+from beliefmesh.views.terminal import show
 from tests.support import (
     BELIEFMESH,
     CASES,

@@ -10,7 +10,7 @@ import pytest
 from scipy import sparse
 
 import beliefmesh
-from beliefmesh.request import Watcher
+from beliefmesh.config.request import Watcher
 from tests.support import SENSORS, TABLES, assert_close
 
 FEW = TABLES | {"columns": ["flow", "valve"], "report": False}

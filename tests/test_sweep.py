@@ -115,7 +115,7 @@ def test_a_sweep_over_tables_and_their_keys(capsys, monkeypatch):
         "table.model.flow=bins,gaussian",
         "columns=[flow,valve],flow",
     ]
-    monkeypatch.setattr("beliefmesh.sweeps.grid._BULKY_BYTES", 0)
+    monkeypatch.setattr("beliefmesh.research.sweeps.grid._BULKY_BYTES", 0)
     line = ["sweep", "data/e.toml", *(f"--vary={text}" for text in varied), "--workers", "1"]
     assert main([*line, "--out", "out"]) == 0
     table = pd.read_csv("out/sweep.csv")
@@ -258,7 +258,7 @@ def test_bad_input_is_refused_before_anything_runs(capsys, coins, line, words):
 
 
 def test_a_scheduler_that_is_not_there(capsys, monkeypatch):
-    monkeypatch.setattr("beliefmesh.sweeps.workers._CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("beliefmesh.research.sweeps.workers._CONNECT_SECONDS", 0.2)
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"

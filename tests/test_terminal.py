@@ -5,7 +5,7 @@ import pty
 from pathlib import Path
 
 import beliefmesh
-from beliefmesh.terminal import show
+from beliefmesh.views.terminal import show
 from tests.support import command, environment, finish, start
 
 

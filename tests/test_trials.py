@@ -6,7 +6,7 @@ from scipy import stats
 from scipy.special import log_softmax
 
 import beliefmesh
-from beliefmesh.trial_statistics import Rate
+from beliefmesh.results.trial_statistics import Rate
 from tests.support import assert_close, command, summary_of
 
 SMALL = {"agents": 4, "rounds": 200, "evidence_size": (2, 8)}

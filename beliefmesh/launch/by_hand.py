@@ -6,17 +6,17 @@ from pathlib import Path
 
 from agent.driver import serve
 from agent.links import Contact
-from beliefmesh.experiment import GraphSpec, load_experiment, require_known
-from beliefmesh.launch import state
+from beliefmesh.config.experiment import load_experiment, require_known
+from beliefmesh.config.options import SECTION_OF, GraphSpec, flag
+from beliefmesh.config.request import Request
+from beliefmesh.inputs.study import Study, open_study
 from beliefmesh.launch.conductor import FAREWELL_SECONDS, conducting, finished_result, prepare
 from beliefmesh.launch.following import own_follow
 from beliefmesh.launch.key_files import key_path, read_key
-from beliefmesh.options import OPTIONS, flag
-from beliefmesh.request import Request
 from beliefmesh.result import Result
-from beliefmesh.study import Study, open_study
+from beliefmesh.storage import state
 from coordinator.driver import Switchboard
-from coordinator.farewell import Farewell
+from coordinator.farewell import Farewell, goodbyes
 from protocol import addresses
 from protocol.clock import Clock
 from protocol.errors import InputError, listing
@@ -36,13 +36,14 @@ def coordinate(request: Request) -> Result:
         return result
     if request.experiment is None and request.launch.resume is None:
         raise InputError("The coordinator needs EXPERIMENT.toml, or --resume.")
-    prepared = prepare(request, "coordinator")
-    plan, launch = prepared.study.plan, prepared.request.launch
+    typed = request.options
+    request, study = prepare(request, "coordinator")
+    plan, launch = study.plan, request.launch
     if not launch.listen or not launch.key:
         raise InputError("The coordinator needs --listen HOST:PORT and --key FILE.")
-    if prepared.study.experiment.world is not None:
-        for name in request.options:
-            if name == "seed" or OPTIONS[name].section == "world":
+    if study.experiment.world is not None:
+        for name in typed:
+            if name == "seed" or SECTION_OF[name] == "world":
                 raise InputError(
                     f"Each agent generates its part of the world from its own experiment file, so "
                     f"{flag(name)} would not reach it. Put that setting in the file."
@@ -56,9 +57,10 @@ def coordinate(request: Request) -> Result:
         # A resumed coordinator must listen on the port that was chosen now.
         address = board.endpoint.removeprefix("tcp://")
         launch = dataclasses.replace(launch, listen=address, key=str(path.absolute()))
-        request = dataclasses.replace(prepared.request, launch=launch)
-        prepared = dataclasses.replace(prepared, request=request)
-        with conducting(prepared, "coordinator", board, list(key.agents.values())) as conductor:
+        request = dataclasses.replace(request, launch=launch)
+        with conducting(
+            request, study, "coordinator", board, list(key.agents.values())
+        ) as conductor:
             conductor.event("listening", address=address, message=f"Listening on {address}.")
             return conductor.run(lambda: None, see_off=True)
 
@@ -67,16 +69,14 @@ def _see_off_again(request: Request, result: Result) -> None:
     """State beside a result means that the coordinator was killed while saying goodbye."""
     assert result.folder
     stored = state.load(result.folder)
-    launch = stored.recipe.under(request).launch
+    launch = stored.request.under(request).launch
     if launch.listen and launch.key:
-        verdicts = [*result.verdicts.values()]
-        error = "The check failed." if result.outcome == "failed" else ""
-        stops = {
-            name: Stop(error, belief, verdicts, result.answer, result.missing)
-            for name, belief in zip(result.agents, result.settled, strict=True)
-        }
+        stops = goodbyes(
+            result.agents, result.settled, [*result.verdicts.values()], result.answer,
+            result.missing, result.check.problems,
+        )  # fmt: skip
         with Switchboard(addresses.listening_endpoint(launch.listen), _key_at(launch.key)) as board:
-            farewell, now = Farewell(stored.memory.run, stops, board.send), Clock().now
+            farewell, now = Farewell(stored.checkpoint.run, stops, board.send), Clock().now
             while now() < FAREWELL_SECONDS:
                 board.serve(farewell, now)
     (result.folder / state.STATE).unlink()

@@ -4,21 +4,20 @@ import contextlib
 import copy
 import secrets
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from beliefmesh import capacity, loading, run_folder
-from beliefmesh.experiment import load_experiment
+from beliefmesh.config.experiment import load_experiment
+from beliefmesh.config.request import Request
+from beliefmesh.config.stored_request import StoredRequest, asks_nothing, require_same_run
+from beliefmesh.inputs import capacity
+from beliefmesh.inputs.study import Study, open_study
 from beliefmesh.journal import Journal
-from beliefmesh.launch import state
-from beliefmesh.request import Request
-from beliefmesh.result import Result
-from beliefmesh.stored_request import StoredRequest, asks_nothing, require_same_run
-from beliefmesh.study import Study, open_study
+from beliefmesh.result import Result, load
+from beliefmesh.storage import loading, run_folder, state
 from coordinator.conclusion import Conclusion
 from coordinator.driver import Switchboard
 from coordinator.machine import CoordinatorMachine
@@ -31,17 +30,6 @@ from protocol.errors import InputError, RunError
 from protocol.sockets import reserve_descriptors
 
 FAREWELL_SECONDS = 3.0
-
-
-@dataclass(frozen=True)
-class Prepared:
-    """A run whose public input is sound: a new one, or one that is resumed."""
-
-    request: Request
-    study: Study
-    directory: Path = field(default_factory=Path.cwd)
-    """What the request's paths are relative to."""
-    stored: state.State | None = None
 
 
 def finished_result(request: Request) -> Result | None:
@@ -57,7 +45,7 @@ def finished_result(request: Request) -> Result | None:
     ):
         return None
     try:
-        result = loading.load(folder)
+        result = load(folder)
     except RunError:  # it ended without an answer, and may be tried again
         return None
     if not asks_nothing(request):
@@ -68,18 +56,17 @@ def finished_result(request: Request) -> Result | None:
     return result
 
 
-def prepare(request: Request, command: str) -> Prepared:
+def prepare(request: Request, command: str) -> tuple[Request, Study]:
     """Read the public side of a request, or of the stored one that it resumes."""
-    folder, stored = request.launch.resume, None
-    if folder is not None:
+    if (folder := request.launch.resume) is not None:
         stored = state.load(folder)
         if (began := loading.read_settings(folder)["command"]) != command:
             raise InputError(f"Resume {folder} as it began: `beliefmesh {began} --resume`.")
-        request = stored.recipe.under(request)
+        request = stored.request.under(request)
     study = open_study(load_experiment(request.experiment, request.options))
     capacity.require_network_size(study.plan)
     reserve_descriptors(len(study.plan.names))
-    return Prepared(request, study, stored=stored)
+    return request, study
 
 
 def _describe(study: Study, request: Request, command: str) -> dict[str, Any]:
@@ -93,15 +80,15 @@ class Conductor:
     """The coordinator's state machine, wired to its socket, its journal and its stored state."""
 
     def __init__(
-        self, prepared: Prepared, journal: Journal, board: Switchboard, keys: list[str]
+        self, journal: Journal, board: Switchboard, keys: list[str], stored: state.State | None
     ) -> None:
-        plan = prepared.study.plan
+        plan = journal.plan
         self.journal, self.board = journal, board
         self._trajectory = Trajectory(len(plan.names), len(plan.terms.hypotheses))
         memory = Memory(secrets.randbits(62))
-        if prepared.stored:
-            memory = prepared.stored.memory
-            prepared.stored.restore(self._trajectory)
+        if stored:
+            memory = stored.checkpoint
+            stored.restore(self._trajectory)
         self.machine = CoordinatorMachine(plan, self, memory, self._trajectory, keys)
         self.now = Clock().now
         self._last_verdict: Callable[..., Result] | None = None
@@ -171,12 +158,12 @@ class Conductor:
 
 @contextlib.contextmanager
 def conducting(
-    prepared: Prepared, command: str, board: Switchboard, keys: list[str]
+    request: Request, study: Study, command: str, board: Switchboard, keys: list[str]
 ) -> Iterator[Conductor]:
     """Open or reopen the run folder, and give a conductor for it."""
-    request, folder = prepared.request, prepared.request.launch.resume
+    folder = request.launch.resume
     with contextlib.ExitStack() as stack:
-        settings = _describe(prepared.study, request, command)
+        settings = _describe(study, request, command)
         earlier = []
         if folder is not None:
             stack.enter_context(state.locked(folder))
@@ -185,7 +172,7 @@ def conducting(
             require_same_run(folder, stored, settings)
             earlier = loading.read_events(folder)
             (folder / run_folder.SUMMARY).unlink(missing_ok=True)  # of a failure or a stop
-        journal = Journal(prepared.study.plan, settings, request, earlier)
+        journal = Journal(study.plan, settings, request, earlier)
         if folder is None:
             stack.enter_context(run_folder.released_if_refused(journal.folder))
         stack.enter_context(journal)
@@ -193,7 +180,7 @@ def conducting(
             journal.event("resumed", message=f"Resuming the run in {folder}.")
         elif journal.folder:
             stack.enter_context(state.locked(journal.folder))
-        conductor = Conductor(prepared, journal, board, keys)
+        conductor = Conductor(journal, board, keys, state.load(folder) if folder else None)
         if command == "run":
             conductor.machine.roster.await_fresh_starts()
         yield conductor

@@ -16,9 +16,9 @@ from typing import Any, NamedTuple, Self
 import distributed
 
 from agent.links import Contact
-from beliefmesh.experiment import require_known
+from beliefmesh.config.experiment import require_known
+from beliefmesh.inputs.study import Study
 from beliefmesh.launch.agent_job import AgentJob
-from beliefmesh.launch.conductor import Prepared
 from beliefmesh.launch.dask_host import Hosting, can_host
 from beliefmesh.launch.following import own_follow
 from beliefmesh.launch.supervisor import Ending
@@ -46,8 +46,8 @@ class _Worker(NamedTuple):
 class DaskWorkers:
     """The launcher's handle on a Dask cluster."""
 
-    def __init__(self, prepared: Prepared, client: Any) -> None:
-        self._prepared, self._plan = prepared, prepared.study.plan
+    def __init__(self, study: Study, listen: str | None, client: Any) -> None:
+        self._study, self._plan = study, study.plan
         self._topic = f"beliefmesh-{secrets.token_hex(8)}"
         self._endings: deque[Ending] = deque()
         self._failures: deque[str] = deque()
@@ -56,8 +56,7 @@ class DaskWorkers:
         self._client = client
         self._assignment = self._assign()
         self._host = self._own_host()
-        listen = prepared.request.launch.listen or addresses.endpoint(self._host, 0)
-        self.listen = addresses.listening_endpoint(listen)
+        self.listen = addresses.listening_endpoint(listen or addresses.endpoint(self._host, 0))
 
     def __enter__(self) -> Self:
         return self
@@ -79,9 +78,8 @@ class DaskWorkers:
         for (worker, wish), indices in self._assignment.items():
             jobs = {}
             for index in indices:
-                with contextlib.chdir(self._prepared.directory):
-                    load = self._prepared.study.loader_of(index)
-                    follow = own_follow(self._prepared.study, index, here=False)
+                load = self._study.loader_of(index)
+                follow = own_follow(self._study, index, here=False)
                 contact = Contact(coordinator, "", agent_keys[index], plan.join_wait)
                 name, count = plan.names[index], len(plan.names)
                 jobs[index] = AgentJob(
@@ -161,7 +159,7 @@ class DaskWorkers:
         known = {worker.host: worker for worker in workers}
         known |= {worker.name: worker for worker in workers}
         known |= {worker.address: worker for worker in workers}
-        wishes = {spec.name: spec.worker for spec in self._prepared.study.experiment.agents}
+        wishes = {spec.name: spec.worker for spec in self._study.experiment.agents}
         assignment = defaultdict(list)
         for index, name in enumerate(self._plan.names):
             if wish := wishes.get(name) or None:

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 
 from agent.data import AgentData
 from agent.machine import Follow
+from beliefmesh.inputs.study import Study
 from beliefmesh.launch.conductor import Conductor
 from beliefmesh.launch.supervisor import Supervisor
 from beliefmesh.live.follower import state_folder
 from beliefmesh.live.source import Notice
-from beliefmesh.study import Study
 from coordinator.machine import CoordinatorMachine
 from protocol.errors import InputError
 

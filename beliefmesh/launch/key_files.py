@@ -1,6 +1,5 @@
 """Key files. NAME.key holds a secret and has mode 0600; NAME.pub may be handed around."""
 
-import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,9 +8,9 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct
 
-from beliefmesh.durable import file_stem
-from beliefmesh.experiment import require_known
-from protocol.errors import InputError
+from beliefmesh.config.experiment import require_known
+from beliefmesh.storage.durable import file_stem, write_atomically, writing
+from protocol.errors import InputError, RunError
 from protocol.keys import AgentKey, CoordinatorKey, Key, new_pair
 from protocol.messages import Name
 
@@ -117,15 +116,10 @@ def _protect(path: Path) -> None:
 
 def _write(path: Path, key: Struct) -> Path:
     text = msgspec.json.format(msgspec.json.encode({"format": FORMAT} | msgspec.to_builtins(key)))
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    mode = 0o644 if isinstance(key, PublicKey) else 0o600
     try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-            file.write(text + b"\n")
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another --out.") from None
+        with writing(path):
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_atomically(path, text + b"\n", mode=0o644 if isinstance(key, PublicKey) else 0o600)
+    except RunError as error:
+        raise InputError(f"{error} Choose another --out.") from None
     return path

@@ -1,6 +1,5 @@
 """`run`: the coordinator in this process, and agents that it starts, here or through Dask."""
 
-import contextlib
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,16 +7,17 @@ from pathlib import Path
 import numpy as np
 
 from agent.links import Contact
-from beliefmesh import capacity
-from beliefmesh.dask_client import dask_client
+from beliefmesh.config.request import Request
+from beliefmesh.inputs import capacity
+from beliefmesh.inputs.study import Study
 from beliefmesh.launch.agent_job import AgentJob
 from beliefmesh.launch.chaos import Chaos
-from beliefmesh.launch.conductor import Conductor, Prepared, conducting, finished_result, prepare
+from beliefmesh.launch.conductor import Conductor, conducting, finished_result, prepare
 from beliefmesh.launch.following import feed_agents, relaying, sources_of
 from beliefmesh.launch.nursery import Nursery
 from beliefmesh.launch.supervisor import Ending, Supervisor
-from beliefmesh.request import Request
 from beliefmesh.result import Result
+from beliefmesh.system.dask_client import dask_client
 from coordinator.driver import Switchboard
 from protocol import keys
 from protocol.errors import InputError
@@ -30,28 +30,27 @@ def run_network(request: Request, nursery: Nursery) -> Result:
     """Run or resume an experiment."""
     if result := finished_result(request):
         return result
-    prepared = prepare(request, "run")
-    launch = prepared.request.launch
+    listens = request.launch.listen
+    request, study = prepare(request, "run")
+    launch = request.launch
     if launch.scheduler is None:
-        if request.launch.listen:
+        if listens:
             raise InputError("--listen is for agents on other machines. Add --scheduler.")
-        return _run_here(prepared, nursery)
+        return _run_here(request, study, nursery)
     if launch.chaos or launch.pin:
         raise InputError("--chaos and --pin are for agents on this machine. Leave out --scheduler.")
     nursery.close()
     with dask_client(launch.scheduler, _CONNECT_SECONDS) as client:
-        return _run_on_dask(prepared, client)
+        return _run_on_dask(request, study, client)
 
 
-def _run_here(prepared: Prepared, nursery: Nursery) -> Result:
-    plan, launch = prepared.study.plan, prepared.request.launch
+def _run_here(request: Request, study: Study, nursery: Nursery) -> Result:
+    plan, launch = study.plan, request.launch
     count, hypotheses = len(plan.names), plan.terms.hypotheses
     links = plan.graph.links(np.arange(count))
     capacity.require_local_room(plan, count * (count - 1) if links is None else len(links))
     chaos, cores = Chaos(launch.chaos, plan), _cores(launch.pin)
-    with contextlib.chdir(prepared.directory):
-        agents = prepared.study.load_agents()
-        followed = sources_of(prepared.study)
+    agents, followed = study.load_agents(), sources_of(study)
     key, agent_keys = keys.new_network(plan.names) if launch.transport == "tcp" else (None, [])
     if key or plan.terms.memory or not all(data.whole_counts for data in agents):
         nursery.preload()
@@ -61,7 +60,7 @@ def _run_here(prepared: Prepared, nursery: Nursery) -> Result:
 
     with (
         Switchboard(endpoint("coordinator"), key) as board,
-        conducting(prepared, "run", board, [k.pair.public for k in agent_keys]) as conductor,
+        conducting(request, study, "run", board, [k.pair.public for k in agent_keys]) as conductor,
         relaying(conductor, agents, followed, Path(nursery.folder)) as relay,
     ):
         jobs = {}
@@ -84,14 +83,14 @@ def _run_here(prepared: Prepared, nursery: Nursery) -> Result:
         return conductor.run(attend, see_off=False)
 
 
-def _run_on_dask(prepared: Prepared, client: object) -> Result:
+def _run_on_dask(request: Request, study: Study, client: object) -> Result:
     from beliefmesh.launch.dask_workers import DaskWorkers
 
-    key, agent_keys = keys.new_network(prepared.study.plan.names)
+    key, agent_keys = keys.new_network(study.plan.names)
     with (
-        DaskWorkers(prepared, client) as workers,
+        DaskWorkers(study, request.launch.listen, client) as workers,
         Switchboard(workers.listen, key) as board,
-        conducting(prepared, "run", board, list(key.agents.values())) as conductor,
+        conducting(request, study, "run", board, list(key.agents.values())) as conductor,
     ):
         workers.start(board.endpoint, agent_keys)
         return conductor.run(lambda: _take_endings(conductor, workers.endings()), see_off=True)

@@ -18,11 +18,11 @@ from typing import NoReturn
 import numpy as np
 
 import beliefmesh.launch.agent_job  # noqa: F401  (loaded once here, and shared by every agent)
-from agent.categorical import Categorical
 from agent.data import AgentData
 from agent.learner import Learner
+from agent.models.categorical import Categorical
 from beliefmesh.launch.nursery import BAD_INPUT, EXIT, GAVE_UP, PRELOAD, TICKET
-from beliefmesh.memory import shortage_explained
+from beliefmesh.system.memory import shortage_explained
 from protocol import wire
 from protocol.errors import InputError, RunError
 from protocol.messages import Noted, Terms

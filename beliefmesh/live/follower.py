@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from agent.data import AgentData
 from agent.tally import Tally
-from beliefmesh import durable
+from beliefmesh.storage import durable
 from protocol.errors import InputError
 from protocol.full_disk import Patience
 from protocol.messages import Gap, GapCause, Trouble

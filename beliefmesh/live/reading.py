@@ -10,7 +10,8 @@ import numpy as np
 from msgspec import Struct
 
 from agent.data import AgentData
-from beliefmesh.experiment import AgentSpec, Experiment, TableSpec
+from beliefmesh.config.experiment import Experiment
+from beliefmesh.config.options import AgentSpec, TableSpec
 from beliefmesh.live.follower import Arrival, Follower, spool_of, state_folder, state_path
 from beliefmesh.live.rows import SYMBOLS, Rows, Shape, Taken
 from beliefmesh.live.schemes import STANDARD_INPUT, open_source, scheme_of

@@ -14,11 +14,11 @@ import msgspec
 
 from agent.data import AgentData
 from agent.machine import Follow
-from beliefmesh import durable
 from beliefmesh.live.follower import Arrival, load_stored, state_path
 from beliefmesh.live.inbox import Inbox
 from beliefmesh.live.reading import Followed, Reader
 from beliefmesh.live.source import Notice, Notify
+from beliefmesh.storage import durable
 from protocol.full_disk import Patience
 
 _KEEP_UP_SECONDS = 0.1  # a serial port's buffer lasts longer, and a verdict takes less

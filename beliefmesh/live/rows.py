@@ -12,8 +12,8 @@ import numpy as np
 from msgspec import Struct
 
 from agent.data import AgentData
-from agent.panel import Coding, Panel
-from beliefmesh.experiment import TableSpec
+from agent.models.panel import Coding, Panel
+from beliefmesh.config.options import TableSpec
 from beliefmesh.tables import cells
 from beliefmesh.tables.layout import (
     HEAD_LINES,

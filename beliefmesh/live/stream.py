@@ -14,9 +14,9 @@ from typing import Protocol
 import msgspec
 from msgspec import Struct
 
-from beliefmesh import durable
 from beliefmesh.live.follower import FORMAT
 from beliefmesh.live.source import CHUNK, Found, Notice, Position, Setup
+from beliefmesh.storage import durable
 from protocol.errors import InputError
 from protocol.full_disk import DiskFull, Patience
 from protocol.messages import Trouble

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agent.episodes import Episodes
-from beliefmesh.experiment import require_name
+from agent.models.episodes import Episodes
+from beliefmesh.config.experiment import require_name
 from beliefmesh.tables import cells
 from beliefmesh.tables.reader import UNNAMED
 from beliefmesh.tables.recordings import Labelled, Recordings

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from beliefmesh.experiment import GraphSpec
+from beliefmesh.config.options import GraphSpec
 from beliefmesh.tables import cells, times
 from beliefmesh.tables.layout import Hints
 from beliefmesh.tables.reader import Table, read_table

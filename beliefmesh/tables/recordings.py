@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from agent.episodes import Episodes, places_within
-from beliefmesh.experiment import Experiment, TableSpec, require_known, require_name
+from agent.models.episodes import Episodes, places_within
+from beliefmesh.config.experiment import Experiment, require_known, require_name
+from beliefmesh.config.options import TableSpec
 from beliefmesh.tables import cells
 from beliefmesh.tables.layout import Hints, positional_names
 from beliefmesh.tables.reader import Table, as_table, read_table

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from beliefmesh.experiment import Experiment
-from beliefmesh.given import PARQUET as PARQUET
-from beliefmesh.given import SPREADSHEETS as SPREADSHEETS
-from beliefmesh.given import TABLE_SUFFIXES, are_paths
+from beliefmesh.config.experiment import Experiment
+from beliefmesh.config.given import PARQUET as PARQUET
+from beliefmesh.config.given import SPREADSHEETS as SPREADSHEETS
+from beliefmesh.config.given import TABLE_SUFFIXES, are_paths
 from beliefmesh.tables import cells
 
 COMPRESSED: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from agent.learner import Learner
-from beliefmesh.experiment import load_experiment
-from beliefmesh.study import open_study
+from beliefmesh.config.experiment import load_experiment
+from beliefmesh.inputs.study import open_study
 from protocol.arrays import Floats
 
 

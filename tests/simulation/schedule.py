@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agent.categorical import Categorical
 from agent.data import AgentData
+from agent.models.categorical import Categorical
 from coordinator import graphs
 from coordinator.plan import Plan
 from protocol import messages as m

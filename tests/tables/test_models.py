@@ -9,12 +9,12 @@ from scipy import stats
 from scipy.signal import lfilter
 
 import beliefmesh
-from agent.categorical import Categorical
-from agent.continuous import Bins, Gaussian, Symbols
-from agent.episodes import Episodes, chunk_correlation
-from beliefmesh.experiment import load_experiment
-from beliefmesh.tables.fitting import fit
-from beliefmesh.tables.own_model import load_model
+from agent.models.categorical import Categorical
+from agent.models.continuous import Bins, Gaussian, Symbols
+from agent.models.episodes import Episodes, chunk_correlation
+from beliefmesh.config.experiment import load_experiment
+from beliefmesh.inputs.fitting import fit
+from beliefmesh.inputs.own_model import load_model
 from tests.support import assert_close
 from tests.tables.pump import POISSON, frame, judge
 

@@ -12,9 +12,9 @@ from scipy.special import gammaln
 
 import beliefmesh
 from beliefmesh.cli import main
-from beliefmesh.experiment import load_experiment
-from beliefmesh.request import Watcher
-from beliefmesh.study import open_study
+from beliefmesh.config.experiment import load_experiment
+from beliefmesh.config.request import Watcher
+from beliefmesh.inputs.study import open_study
 from tests.support import assert_close, command, events, finish, start, summary_of, wait_for
 from tests.tables.pump import FOLDER, POISSON, STATES, assert_same, frame, judge
 

@@ -1,0 +1,1 @@
+"""The local scores: how well each hypothesis's evidence fits the observations."""

@@ -1,0 +1,175 @@
+"""The paper's model, for symbols 0..N-1 under a flat Dirichlet prior, and its two baselines."""
+
+import math
+
+import numpy as np
+
+from agent.models.model import Model
+from protocol.arrays import Array, Floats, Ints
+
+_FEW_SYMBOLS = 32
+_STIRLING_FROM = 100
+_LOG_GAMMAS = np.array([math.inf, *(math.log(math.factorial(n)) for n in range(_STIRLING_FROM))])
+
+
+class Categorical(Model):
+    """Statistics are symbol counts, and lm(n) = lnB(n + 1) - lnB(1)."""
+
+    def __init__(self, symbols: int) -> None:
+        self.symbols = symbols
+
+    def statistics(self, readings: Array) -> Floats:
+        return self.totals(readings, np.arange(len(readings)))
+
+    def totals(self, readings: Array, starts: Ints) -> Floats:
+        cells = np.repeat(
+            np.arange(len(starts)) * self.symbols, np.diff(starts, append=len(readings))
+        )
+        counts = np.bincount(cells + readings, minlength=len(starts) * self.symbols)
+        return counts.reshape(-1, self.symbols).astype(float)
+
+    def log_marginal(self, statistics: Floats) -> Floats:
+        return self._log_predictive(np.zeros(statistics.shape[-1]), statistics)
+
+    def score(self, evidence: Floats, observed: Floats) -> Floats:
+        if self.symbols > _FEW_SYMBOLS:
+            evidence, observed = _merge_unseen(evidence, observed)
+        # L is symmetric in its two counts. Predicting the smaller from the larger keeps the terms
+        # small, so no digits cancel, and gives exactly 0 when either is empty.
+        swap = _total(evidence)[..., None] > _total(observed)[..., None]
+        larger, smaller = observed, evidence
+        if swap.any():
+            larger, smaller = np.where(swap, evidence, observed), np.where(swap, observed, evidence)
+        return self._log_predictive(larger, smaller) - self.log_marginal(smaller)
+
+    def steps(self, evidence: Floats, counts: Floats, symbols: Array, seen: int) -> Floats:
+        """The growth of L with each symbol, at a cost that does not depend on N.
+
+            ℓ = (Z_s + n_s) (k + N - 1) / ((R + k + N - 1) n_s)
+
+        `evidence` is (hypotheses, lanes, N + 1), with R last, and `symbols` is (rounds, lanes).
+        `counts`, (lanes, N), holds `seen` symbols a lane and is updated in place. The result
+        is (rounds, hypotheses, lanes).
+        """
+        lanes = np.arange(len(counts))
+        n = _count_in_order(counts.reshape(-1), symbols + lanes * self.symbols)
+        k = np.arange(seen + self.symbols, seen + self.symbols + len(symbols), dtype=float)[:, None]
+        cells = symbols + lanes * (self.symbols + 1)
+        steps = np.empty((len(symbols), len(evidence), len(lanes)))
+        for hypothesis, table in enumerate(evidence):
+            ratio = table.take(cells)
+            ratio += n
+            ratio *= k
+            below = table[:, -1] + k
+            below *= n
+            ratio /= below
+            np.log(ratio, out=steps[:, hypothesis])
+        return steps
+
+    def limit(self, evidence: Floats, truth: Floats) -> Floats | None:
+        with np.errstate(divide="ignore"):
+            logs = np.where(evidence > 0, np.log(truth), 0.0)  # 0 ln 0 = 0
+        return _total(evidence * logs) - self.log_marginal(evidence)
+
+    def estimate(self, observed: Floats) -> Floats:
+        return (observed + 1) / (_total(observed)[..., None] + self.symbols)
+
+    def far_point(self, evidence: Floats, truth: Floats) -> tuple[Floats, Floats]:
+        # Even the rarest symbol must be seen far more often than the evidence holds it.
+        rarest = truth.min(axis=-1, keepdims=True, where=truth > 0, initial=1).clip(1e-270)
+        return 1e30 / rarest, 1e-9 * (1 + _total(evidence) + self.symbols)
+
+    def draw(self, rng: np.random.Generator, truth: Floats, count: int, draws: int) -> Floats:
+        return rng.multinomial(count, truth, size=draws).astype(float)
+
+    def _log_predictive(self, given: Floats, counts: Floats) -> Floats:
+        """lnB(given + counts + 1) - lnB(given + 1)."""
+        whole = log_rising(_total(given) + self.symbols, _total(counts))
+        return _total(log_rising(given + 1, counts)) - whole
+
+
+class FixedLikelihood(Categorical):
+    """The baselines' score, Σ n ln q, whose "evidence" is ln q itself."""
+
+    def score(self, evidence: Floats, observed: Floats) -> Floats:
+        return _total(evidence * observed)
+
+    def steps(self, evidence: Floats, counts: Floats, symbols: Array, seen: int) -> Floats:
+        lanes = np.arange(len(counts))
+        np.add.at(counts.reshape(-1), symbols + lanes * self.symbols, 1.0)
+        return evidence[:, lanes, symbols].swapaxes(0, 1)
+
+    def limit(self, evidence: Floats, truth: Floats) -> None:
+        return None
+
+
+def log_rising(x: Floats, z: Floats) -> Floats:
+    """lnΓ(x + z) - lnΓ(x), accurate even where x dwarfs z."""
+    x, z = np.asarray(x), np.asarray(z)
+    small = x < _STIRLING_FROM
+    if small.all():
+        return _log_gamma(x + z) - _log_gamma(x)
+    top = x + z
+    value = (x - 0.5) * np.log1p(z / x) + z * (np.log(top) - 1) + (_tail(top) - _tail(x))
+    return np.where(small, _log_gamma(top) - _log_gamma(x), value) if small.any() else value
+
+
+def _log_gamma(x: Floats) -> Floats:
+    """lnΓ(x). Whole counts do without SciPy, whose import would be a third of a run's start."""
+    capped = np.minimum(x, _STIRLING_FROM)
+    whole = capped.astype(int)
+    if (whole != capped).any():
+        from scipy.special import gammaln
+
+        return np.asarray(gammaln(x))
+    small = np.asarray(_LOG_GAMMAS.take(whole))
+    if (x <= _STIRLING_FROM).all():
+        return small
+    large = (x - 0.5) * np.log(x) - x + math.log(math.tau) / 2 + _tail(x)
+    return np.where(x <= _STIRLING_FROM, small, large)
+
+
+def _merge_unseen(evidence: Floats, observed: Floats) -> tuple[Floats, Floats]:
+    """Count the symbols that no evidence holds as one. They enter L by their total alone."""
+    seen = evidence.reshape(-1, evidence.shape[-1]).any(axis=0)
+    if seen.mean() > 0.5:
+        return evidence, observed
+
+    def merged(counts: Floats) -> Floats:
+        rest = np.einsum("...i,i", counts, 1.0 - seen)
+        return np.concatenate([counts[..., seen], rest[..., None]], axis=-1)
+
+    return merged(evidence), merged(observed)
+
+
+def _tail(x: Floats) -> Floats:
+    """The corrections in Stirling's series: 1/(12x) - 1/(360x³) + 1/(1260x⁵)."""
+    inverse = 1 / x
+    square = inverse * inverse
+    return inverse * (1 / 12 - square * (1 / 360 - square / 1260))
+
+
+def _total(counts: Floats) -> Floats:
+    # Several times as fast as sum() over a short last axis.
+    return np.asarray(np.einsum("...i->...", counts))
+
+
+def _count_in_order(counts: Floats, cells: Ints) -> Floats:
+    """Add 1 to `counts` at each of `cells`, row by row, and give each count as it then stood."""
+    if cells.shape[1] >= 256:
+        standing: Floats = np.empty(cells.shape)
+        for row, out in zip(cells, standing, strict=True):
+            np.add(counts.take(row), 1, out=out)
+            counts[row] = out
+        return standing
+    # With few lanes a loop over rounds is slow, so rank each cell among its equals instead.
+    flat = cells.ravel()
+    order = flat.astype(np.min_scalar_type(len(counts))).argsort(kind="stable")
+    ordered = flat[order]
+    starts = np.flatnonzero(np.diff(ordered, prepend=-1))
+    lengths = np.diff(starts, append=len(flat))
+    distinct = ordered[starts]
+    standing = np.empty(len(flat))
+    standing[order] = np.arange(1, len(flat) + 1) + np.repeat(counts[distinct] - starts, lengths)
+    counts[distinct] += lengths
+    return standing.reshape(cells.shape)

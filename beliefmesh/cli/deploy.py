@@ -1,0 +1,146 @@
+"""`beliefmesh keys`, `coordinator` and `agent`: a network across separate machines."""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from beliefmesh.cli.common import (
+    Commands,
+    Exit,
+    add_command,
+    add_experiment,
+    add_output,
+    execute_run,
+)
+from beliefmesh.config.options import OPTIONS
+from beliefmesh.config.request import Launch
+from protocol.errors import InputError, RunError, listing
+
+
+def add(commands: Commands) -> None:
+    """Declare the commands."""
+    keys = _add(commands, "keys", "make the keys for separate machines", _keys)
+    keys.add_argument("experiment", type=Path, metavar="EXPERIMENT.toml")
+    keys.add_argument(
+        "--out", type=Path, required=True, metavar="DIR", help="keys already there are kept"
+    )
+    own = keys.add_argument_group("for a site that makes its own key")
+    own.add_argument("--agent", metavar="NAME", help="at the site: make this agent's key alone")
+    own.add_argument(
+        "--coordinator", type=Path, metavar="FILE", help="with --agent: coordinator.pub"
+    )
+    own.add_argument(
+        "--admit",
+        type=Path,
+        nargs="+",
+        default=[],
+        metavar="FILE",
+        help="at the coordinator: admit sites' NAME.pub, in place of their earlier keys",
+    )
+
+    coordinator = _add(commands, "coordinator", "coordinate agents on other machines", _coordinator)
+    add_experiment(coordinator)
+    coordinator.usage = "%(prog)s EXPERIMENT.toml --listen HOST:PORT --key FILE [options]"
+    coordinator.add_argument("--listen", metavar="HOST:PORT", help="0.0.0.0:PORT for all of IPv4")
+    coordinator.add_argument("--key", metavar="FILE", help="coordinator.key")
+    coordinator.add_argument("--resume", type=Path, metavar="RUN_FOLDER", help="finish that run")
+    add_output(coordinator)
+
+    agent = _add(commands, "agent", "be one agent, with this machine's data", _agent)
+    agent.add_argument("experiment", type=Path, metavar="EXPERIMENT.toml")
+    agent.add_argument("--connect", required=True, metavar="HOST:PORT", help="the coordinator")
+    agent.add_argument(
+        "--key",
+        type=Path,
+        required=True,
+        metavar="FILE",
+        help="NAME.key; or, under mpirun, srun or an Indexed Job, the folder of all keys",
+    )
+    agent.add_argument(
+        "--listen",
+        metavar="[HOST:]PORT",
+        help="for peers (default: any port, on the interface towards the coordinator)",
+    )
+    agent.add_argument("--advertise", metavar="HOST[:PORT]", help="where peers reach this agent")
+    agent.add_argument("--follow", **OPTIONS["follow"].declaration())
+    agent.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def _add(
+    commands: Commands, name: str, summary: str, execute: Callable[[argparse.Namespace], int]
+) -> argparse.ArgumentParser:
+    def on_unix(arguments: argparse.Namespace) -> int:
+        if not hasattr(os, "fork"):
+            raise InputError(
+                f"`{name}` needs Linux, macOS or WSL, whose file modes and locks protect keys and "
+                "stored state. Use `simulate` here."
+            )
+        return execute(arguments)
+
+    return add_command(commands, name, summary, on_unix)
+
+
+def _keys(arguments: argparse.Namespace) -> int:
+    from beliefmesh.config.experiment import require_known
+    from beliefmesh.launch import key_files
+    from beliefmesh.launch.by_hand import site_study
+
+    names = site_study(arguments.experiment).plan.names
+    if bool(arguments.agent) != bool(arguments.coordinator) or (
+        arguments.agent and arguments.admit
+    ):
+        raise InputError("Give --agent with --coordinator, at a site; or --admit, without them.")
+    if arguments.agent:
+        require_known([arguments.agent], names, "agent", "--agent")
+        written = list(
+            key_files.make_site_key(arguments.out, arguments.agent, arguments.coordinator)
+        )
+    else:
+        written = list(key_files.make_network_keys(arguments.out, names, arguments.admit))
+    print(
+        "\n".join(f"Wrote {path}" for path in written) or f"{arguments.out} has every key already."
+    )
+    return Exit.DONE
+
+
+def _coordinator(arguments: argparse.Namespace) -> int:
+    from beliefmesh.launch.by_hand import coordinate
+
+    launch = Launch(arguments.resume, listen=arguments.listen, key=arguments.key)
+    return execute_run(arguments, coordinate, launch)
+
+
+def _agent(arguments: argparse.Namespace) -> int:
+    from beliefmesh.launch import by_hand
+    from beliefmesh.launch.site_contact import site_contact
+
+    study = by_hand.site_study(arguments.experiment, arguments.follow)
+    key = by_hand.site_key(arguments.key, study.plan.names)
+    say = partial(print, file=sys.stderr)
+    where = arguments.connect, arguments.listen, arguments.advertise
+    contact = site_contact(key, *where, study.plan.join_wait, say)
+    say(f"{key.name}: joining the coordinator at {arguments.connect} ...")
+    stop = by_hand.take_part(study, key, contact)
+    if stop.error or stop.settled is None:
+        raise RunError(stop.error)
+
+    hypotheses = study.plan.terms.hypotheses
+    verdicts = dict(zip(hypotheses, stop.verdicts, strict=False))
+    if arguments.json:
+        result = {"agent": key.name, "hypotheses": hypotheses, "settled": stop.settled.tolist()}
+        print(
+            json.dumps(
+                result | {"verdicts": verdicts, "answer": stop.answer, "missing": stop.missing}
+            )
+        )
+    else:
+        lines = [f"Left out: {listing(stop.missing, 20)}."] if stop.missing else []
+        for name, belief in zip(hypotheses, stop.settled, strict=True):
+            lines.append(f"{name}: settled log-belief {belief:.9f} {verdicts.get(name, '')}")
+        # One write, so that the lines of agents that share a terminal do not interleave.
+        print("".join(f"{key.name}: {line}\n" for line in [*lines, stop.answer]), end="")
+    return Exit.MISSING_AGENTS if stop.missing else Exit.DONE

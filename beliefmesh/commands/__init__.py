@@ -1,1 +1,0 @@
-"""One module per command: `add(commands)` declares it. Heavy imports wait until it runs."""

@@ -1,0 +1,221 @@
+"""Every key of the experiment, declared once.
+
+The file's checks, the command line, Python's keywords, sweeps and resuming all derive from these
+declarations. The command's help is built from them, so this module imports nothing heavy.
+"""
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any, Literal, TypeAlias, TypeVar
+
+from beliefmesh.config import kinds
+from beliefmesh.config.kinds import (
+    ANYTHING,
+    COLUMNS,
+    POSITIVE,
+    SEVERAL,
+    SWITCH,
+    Key,
+    Kind,
+    key,
+    up_to,
+    whole,
+)
+from protocol import limits
+
+StrPath: TypeAlias = str | PathLike[str]
+ExperimentSource: TypeAlias = StrPath | Mapping[str, Any] | None
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+FIGURE_FORMATS = "svg", "pdf", "png"
+GRAPH_KINDS = (
+    "ring-plus", "ring", "star", "complete", "exponential", "random", "b-connected", "mobile",
+)  # fmt: skip
+MODELS = "auto", "gaussian", "bins", "categorical"
+
+_TRUTH = Kind("a hypothesis's name, or 'none'")
+_HYPOTHESES = Kind(
+    f'a list of 1 to {limits.MAX_HYPOTHESES:,} names, such as ["calm", "leak"]',
+    holds=lambda names: 0 < len(names) <= limits.MAX_HYPOTHESES and all(map(kinds.is_name, names)),
+)
+_ALPHA = Kind("a number between 0 and 1", float, lambda alpha: 0 < alpha < 1)
+_SIZES = Kind(
+    f"the fewest and most trials, from 0 to {limits.MAX_COUNT:,}",
+    kinds.count_range,
+    lambda sizes: all(0 <= size <= limits.MAX_COUNT for size in sizes),
+    joiner="-",
+)
+_BUCKET = Kind(
+    'a number above 0, or a duration like "1h"',
+    kinds.time_span,
+    lambda bucket: isinstance(bucket, str) or POSITIVE.holds(bucket),
+)
+
+
+# fmt: off
+@dataclass(frozen=True, kw_only=True)
+class TableSpec:
+    """The `[table]` table: where readings come from, and how to read and score them."""
+
+    evidence: Any = key(None, SEVERAL, "FILE", "labelled readings: files or folders")
+    observations: Any = key(None, ANYTHING, "FILE", "the readings to judge")
+    label: Any = key(None, ANYTHING, "COLUMN", "the column that names the state")
+    label_from: Literal["file", "folder"] | None = key(
+        None, Kind("file or folder"), "file|folder", "take the label from the path instead")
+    episode: str | None = key(
+        None, Kind("a column's name"), "COLUMN", "a column that changes with each recording")
+    columns: list[str] | None = key(None, COLUMNS, "COLUMN", "use these sensors only")
+    ignore: list[str] | None = key(None, COLUMNS, "COLUMN", "columns that are no sensors")
+    model: Any = key(
+        None, SEVERAL, "[COLUMN=]MODEL", f"{', '.join(MODELS)} or path.py:Class (default: auto)")
+    independent: bool | None = key(None, SWITCH, "", "rows are independent draws: do not correct")
+    skip_rows: int | None = key(
+        None, whole(0), "N", "drop the first N rows of each file to be judged")
+    decimal: Literal[".", ","] | None = key(
+        None, Kind("a point or a comma"), ".|,",
+        "the decimal mark, where the numbers do not show it")
+    sheet: str | None = key(
+        None, Kind("a sheet's name"), "NAME", "the sheet to read, in a workbook with several")
+    encoding: str | None = key(
+        None, Kind('an encoding, such as "cp1252"'), "NAME",
+        "of text files, such as cp1252 (default: utf-8)")
+    blank: list[str | float] | None = key(
+        None, Kind("a list of values, such as [-9999]", many=True), "VALUE",
+        "what stands for no reading, such as -9999")
+
+
+@dataclass(frozen=True)
+class AgentSpec(TableSpec):
+    """One `[[agents]]` entry."""
+
+    name: str = key(dataclasses.MISSING, kinds.NAME)
+    likelihoods: dict[str, Any] = key({}, Kind("a table such as { fair = [0.5, 0.5] }"))
+    symbols: int | None = key(None, whole(2, limits.MAX_SYMBOLS))
+    distribution: Any = key(None, ANYTHING)
+    worker: str | None = key(None, Kind("a Dask worker's name, host or address in quotes"))
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The keys at the top of the file."""
+
+    hypotheses: list[str] = key([], _HYPOTHESES)
+    rounds: int | None = key(
+        None, whole(1, limits.MAX_ROUNDS), "N",
+        "observing rounds (default: all recorded, or 10000)")
+    batch: int | None = key(
+        None, whole(1), "N", "observations per agent per round (default: 1; more for long tables)")
+    seed: int = key(0, whole(0, 2**63 - 1), "N", "fixes everything random (default: 0)")
+    alpha: float = key(0.01, _ALPHA, "P", "reject at a Bayes factor of P or less (default: 0.01)")
+    rule: Literal["uncertain", "surrogate", "dogmatic"] = key(
+        "uncertain", Kind("uncertain, surrogate or dogmatic"), "RULE",
+        "uncertain (default), surrogate or dogmatic")
+    trials: int = key(
+        1, whole(1, limits.MAX_BELIEFS), "N", "independent repetitions, side by side (default: 1)")
+    follow: bool = key(
+        False, SWITCH, "", "follow growing files, or standard input, verdict by verdict")
+    memory: int | None = key(
+        None, whole(1), "N", "fade old observations, so that about the last N count")
+    max_settling: int | None = key(
+        None, whole(0, limits.MAX_ROUNDS), "N", "most settling rounds (default: 100000 or more)",
+        free=True)
+    join_wait: float = key(
+        600.0, POSITIVE, "SECONDS", "how long to wait for a start (default: 600)", free=True)
+    grace: float = key(
+        60.0, POSITIVE, "SECONDS", "how long to wait for a return (default: 60)", free=True)
+    truth: str | None = key(None, _TRUTH)
+
+
+@dataclass(frozen=True)
+class GraphSpec:
+    """The `[graph]` table. From Python, `kind` may be graphs or a function."""
+
+    kind: Any = key(
+        "ring-plus", ANYTHING, "KIND|FILE", f"{', '.join(GRAPH_KINDS)}, or an edge file")
+    path: str | None = key(None, Kind("a file's path in quotes"))
+    bucket: float | str | None = key(
+        None, _BUCKET, "TIME", "edge file: one round's time, such as 20 or 1h (default: 1)")
+    edge_columns: list[Literal["source", "target", "time", "-"]] | None = key(
+        None, Kind("a list of source, target, time and -", kinds.words), "LIST",
+        "edge file: such as time,source,target")
+    time_format: str | None = key(
+        None, Kind('a format such as "%d/%m/%Y %H:%M"'), "FORMAT",
+        "edge file: such as '%%d/%%m/%%Y %%H:%%M'")
+    undirected: bool | None = key(None, SWITCH, "", "edge file: each contact works both ways")
+    largest_part: bool | None = key(
+        None, SWITCH, "", "edge file: keep the largest strongly connected part")
+    probability: float | None = key(None, up_to(1), "P", "random: each edge's chance in each round")
+    period: int | None = key(
+        None, whole(2, 10**6), "B", "b-connected: rounds until connected (default: 4)")
+    radius: float | None = key(
+        None, up_to(100), "R", "mobile: the mean radio range, in a unit square")
+    speed: float | None = key(None, up_to(1), "V", "mobile: distance per round (default: 0.02)")
+
+
+@dataclass(frozen=True)
+class World:
+    """The `[world]` table, from which agents are generated."""
+
+    agents: int | None = key(
+        None, whole(1, limits.MAX_SIMULATED_AGENTS), "N", "agents (default: 20)")
+    hypotheses: int | None = key(
+        None, whole(1, limits.MAX_HYPOTHESES), "N", "hypotheses, named h0, h1, ... (default: 3)")
+    symbols: int = key(3, whole(2, limits.MAX_SYMBOLS), "N", "symbols in the alphabet (default: 3)")
+    evidence_size: tuple[int, int] = key(
+        (10, 25), _SIZES, "MIN-MAX", "labelled trials per hypothesis (default: 10-25)")
+    truth: str | None = key(
+        None, _TRUTH, "NAME", "the true hypothesis, or 'none' (default: the first)")
+# fmt: on
+
+
+SECTIONS: dict[str, type[Any]] = {
+    "table": TableSpec,
+    "": Settings,
+    "graph": GraphSpec,
+    "world": World,
+}
+
+
+def keys_of(section: type[Any]) -> dict[str, Key]:
+    """A section's declarations, by name."""
+    return {field.name: field.metadata["key"] for field in dataclasses.fields(section)}
+
+
+def options_of(section: str) -> dict[str, Key]:
+    """Those of a section's keys that are options. The graph's `kind` is the option `graph`."""
+    keys = keys_of(SECTIONS[section]).items()
+    return {section if name == "kind" else name: found for name, found in keys if found.help}
+
+
+OPTIONS = {name: found for section in SECTIONS for name, found in options_of(section).items()}
+SECTION_OF = {name: section for section in SECTIONS for name in options_of(section)}
+EVALUATION_OPTIONS = [
+    *(name for name in options_of("table") if name not in ("evidence", "observations")),
+    "alpha",
+]
+
+
+def flag(name: str) -> str:
+    """An option's name on the command line."""
+    return "--" + name.replace("_", "-")
+
+
+def takes_options(names: Iterable[str] = OPTIONS) -> Callable[[_Function], _Function]:
+    """Spell out a function's `**options` in its signature, for `help` and for completion."""
+
+    def declare(function: _Function) -> _Function:
+        signature = inspect.signature(function)
+        *own, _ = signature.parameters.values()
+        keywords = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None)
+            for name in names
+            if name not in signature.parameters
+        ]
+        vars(function)["__signature__"] = signature.replace(parameters=[*own, *keywords])
+        return function
+
+    return declare

@@ -1,0 +1,65 @@
+"""What a caller asks for, from the command line or from Python. It imports nothing heavy."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from beliefmesh.config.options import ExperimentSource
+
+
+class Watcher:
+    """Is told how a run goes. This one shows nothing."""
+
+    def begin(self, settings: dict[str, Any], agents: int, folder: Path | None) -> None:
+        """The input is sound, and the run starts."""
+
+    def event(self, event: dict[str, Any]) -> None:
+        """Something happened: a line of events.jsonl."""
+
+    def progress(self, round: int, rounds: int, spread: float) -> None:
+        """`round` is finished, of `rounds` with observations. After those, `spread` falls."""
+
+    def awaiting(self, names: list[str]) -> None:
+        """The run waits for these agents to join."""
+
+    def verdict(self, verdict: dict[str, Any]) -> None:
+        """A live run has a verdict on new readings."""
+
+    def fail(self, summary: dict[str, Any]) -> None:
+        """The run ends without a settled answer."""
+
+
+@dataclass(frozen=True)
+class NewUnder:
+    """Stands for a new, dated folder under `parent`."""
+
+    parent: Path
+
+
+@dataclass(frozen=True)
+class Launch:
+    """How a real run is placed. None of it changes the answer."""
+
+    resume: Path | None = None
+    scheduler: Any = None
+    """A Dask scheduler's address, or a Client."""
+    listen: str | None = None
+    key: str | None = None
+    chaos: int = 0
+    pin: bool = False
+    transport: Literal["ipc", "tcp", "plain-tcp"] = "ipc"
+    """For agents on this machine. Users get ipc; the others are there to be measured."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """An experiment to run, where to write it, and who watches."""
+
+    experiment: ExperimentSource
+    options: Mapping[str, Any]
+    out: Path | NewUnder | None = None
+    watcher: Watcher = field(default_factory=Watcher)
+    launch: Launch = field(default_factory=Launch)
+    started: float = field(default_factory=time.perf_counter)

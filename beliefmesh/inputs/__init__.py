@@ -1,0 +1,1 @@
+"""From an experiment to its agents' data and the coordinator's plan."""

@@ -1,0 +1,133 @@
+"""From an `[[agents]]` entry to the arrays that its agent holds."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from agent.data import AgentData
+from agent.models.categorical import Categorical
+from beliefmesh.config.experiment import Experiment, require_known
+from beliefmesh.config.given import is_given
+from beliefmesh.config.options import AgentSpec, TableSpec
+from beliefmesh.inputs.truth import true_distribution
+from beliefmesh.tables.sources import named_files
+from protocol import limits
+from protocol.arrays import Array, Floats
+from protocol.errors import InputError
+
+
+def is_table_backed(experiment: Experiment, spec: AgentSpec) -> bool:
+    """Whether an agent's evidence is readings, as opposed to counts of symbols."""
+    if not is_given(spec.evidence):
+        counted = spec.symbols or spec.likelihoods or spec.distribution is not None
+        return not counted and (experiment.table is not None or spec.columns is not None)
+    if not isinstance(spec.evidence, Mapping) or named_files(experiment, spec.evidence):
+        return True
+    keys = {key.name for key in fields(TableSpec)} - {"evidence", "observations"}
+    return any(getattr(spec, key) is not None for key in keys)
+
+
+def load_listed(experiment: Experiment, spec: AgentSpec) -> AgentData:
+    """Check one agent's entry, and read its files."""
+    place = f"{experiment.origin}, agent {spec.name!r}"
+    hypotheses = experiment.settings.hypotheses
+    evidence = spec.evidence or {}
+    require_known([*evidence, *spec.likelihoods], hypotheses, "hypothesis", place)
+
+    rows: dict[tuple[str, str], Floats] = {}
+    sizes = np.zeros((len(hypotheses), 2), int)
+    for name, value in evidence.items():
+        if isinstance(value, int | np.integer) and name in spec.likelihoods:
+            sizes[hypotheses.index(name)] = _counts([value], f"{place}, evidence for {name!r}")
+        else:
+            rows["evidence", name] = _counts(value, f"{place}, evidence for {name!r}")
+    for name, value in spec.likelihoods.items():
+        rows["likelihoods", name] = _probabilities(value, f"{place}, likelihoods for {name!r}")
+    lengths = {f"{key} for {name!r}": len(row) for (key, name), row in rows.items()}
+    truth = None
+    if (distribution := true_distribution(experiment, spec, place)) is not None:
+        truth = _probabilities(distribution, f"{place}, distribution")
+        lengths["distribution"] = len(truth)
+    live = experiment.settings.follow
+    if spec.observations is None and truth is None and not live:
+        raise InputError(f"{place} has nothing to observe. Give `observations` or `distribution`.")
+    symbols = _alphabet(lengths | ({"`symbols`": spec.symbols} if spec.symbols else {}), place)
+
+    def table(key: str) -> Floats:
+        return np.array([rows.get((key, name), np.zeros(symbols)) for name in hypotheses])
+
+    return AgentData(
+        Categorical(symbols),
+        table("evidence"),
+        _observations(experiment, [] if live else spec.observations, symbols, place),
+        None if live else truth,
+        table("likelihoods") if spec.likelihoods else None,
+        sizes if sizes.any() else None,
+    )
+
+
+def _alphabet(lengths: dict[str, int], place: str) -> int:
+    if not lengths:
+        raise InputError(f"{place}: nothing gives the size of its alphabet. Add `symbols = N`.")
+    (first, symbols), *others = lengths.items()
+    for other, length in others:
+        if length != symbols:
+            raise InputError(
+                f"{place}: {first} has {symbols} symbols, but {other} has {length}. "
+                "Give one entry per symbol in each."
+            )
+    if not 2 <= symbols <= limits.MAX_SYMBOLS:
+        raise InputError(
+            f"{place}: {first} has {symbols:,} entries. "
+            f"Give one per symbol, for 2 to {limits.MAX_SYMBOLS:,} symbols."
+        )
+    return symbols
+
+
+def _numbers(value: Any, place: str) -> Array:
+    try:
+        numbers = np.asarray(value)
+    except ValueError:
+        numbers = np.asarray(None)
+    if numbers.ndim != 1 or numbers.dtype.kind not in "iufb":
+        raise InputError(f"{place} is {value!r:.60}, but must be a list of numbers.")
+    return numbers
+
+
+def _counts(value: Any, place: str, kind: str = "counts", most: int = limits.MAX_COUNT) -> Floats:
+    counts = _numbers(value, place).astype(float)
+    wrong = np.flatnonzero(~((counts >= 0) & (counts <= most)))
+    if len(wrong):
+        raise InputError(
+            f"{place}: entry {wrong[0] + 1} is {counts[wrong[0]]:g}. Use {kind} from 0 to {most:,}."
+        )
+    return counts
+
+
+def _probabilities(value: Any, place: str) -> Floats:
+    probabilities = _counts(value, place, "probabilities", 1)
+    total = float(probabilities.sum())
+    if abs(total - 1) > 1e-6:
+        raise InputError(f"{place} sums to {total:.7g}. Make it sum to 1.")
+    return probabilities / total
+
+
+def _observations(experiment: Experiment, value: Any, symbols: int, place: str) -> Array | None:
+    if value is None:
+        return None
+    if isinstance(value, str | PathLike):
+        from beliefmesh.tables.symbol_file import read_symbols
+
+        path = experiment.resolve(value)
+        place, value = f"{place}, {path}", read_symbols(path)
+    numbers = _numbers(value, f"{place}, observations")
+    wrong = np.flatnonzero(~np.isin(numbers, np.arange(symbols)))
+    if len(wrong):
+        raise InputError(
+            f"{place}: observation {wrong[0] + 1} is the unknown symbol {numbers[wrong[0]]:g}. "
+            f"Use whole numbers from 0 to {symbols - 1}."
+        )
+    return numbers.astype(np.min_scalar_type(symbols - 1))

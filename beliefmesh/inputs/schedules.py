@@ -1,0 +1,176 @@
+"""From what a user calls a graph to a schedule, and the names of the agents on it."""
+
+import contextlib
+import dataclasses
+import itertools
+import re
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from beliefmesh.config.experiment import Experiment, require_known
+from beliefmesh.config.options import GraphSpec
+from beliefmesh.inputs.python_graphs import (
+    UNUSED_WEIGHTS,
+    is_one_graph,
+    is_weighted,
+    read_nodes,
+    read_pairs,
+)
+from coordinator import graphs
+from coordinator.edges import Edges, closed_group, strong_groups
+from protocol.arrays import Ints
+from protocol.errors import InputError, listing
+
+_DEFAULT_AGENTS = 20
+_GENERATED: dict[str, Any] = {
+    "ring-plus": graphs.RingPlus,
+    "ring": graphs.Ring,
+    "star": graphs.Star,
+    "complete": graphs.Complete,
+    "exponential": graphs.Exponential,
+    "random": graphs.RandomDirected,
+    "b-connected": graphs.BConnected,
+    "mobile": graphs.Mobile,
+}
+_ADD_EDGES = "Add edges until every agent can reach every other."
+_FILE_KEYS = ["path", "bucket", "edge_columns", "time_format", "undirected", "largest_part"]
+
+
+def load_schedule(experiment: Experiment) -> tuple[list[str], graphs.Graph]:
+    """The agents' names and their graph. A generated world takes a given graph's nodes."""
+    spec = experiment.graph
+    place = f"{experiment.origin}, [graph]" if experiment.path else "graph"
+    if isinstance(spec.kind, str):
+        require_known([spec.kind], [*_GENERATED, "file"], "kind", place)
+        if spec.kind != "file":
+            return agent_names(experiment), _generated(spec, experiment.settings.seed, place)
+        return _from_file(experiment, place)
+    _keys_for(spec, [], place)
+    if callable(spec.kind):
+        names = agent_names(experiment)
+        return names, graphs.Computed(_by_round(spec.kind, names))
+
+    given = _given_graphs(spec.kind, place)
+    rounds = [read_pairs(graph, place) for graph in given]
+    ends = [node for pairs in rounds for pair in pairs for node in pair]
+    nodes = [node for graph in given for node in read_nodes(graph)] + ends
+    names = agent_names(experiment, list(dict.fromkeys(map(str, nodes))))
+    number = _numbering(names, place)
+    offset = np.repeat(np.arange(len(rounds)), [len(pairs) for pairs in rounds])
+    source, target = number(ends).reshape(-1, 2).T
+    return names, _repeating(Edges.tidy(offset, source, target), len(rounds), names, place)
+
+
+def schedule_notes(experiment: Experiment) -> list[str]:
+    """What a given graph holds that is not used."""
+    kind = experiment.graph.kind
+    if isinstance(kind, str) or callable(kind):
+        return []
+    return [UNUSED_WEIGHTS] if any(map(is_weighted, _given_graphs(kind, "graph"))) else []
+
+
+def _given_graphs(given: Any, place: str) -> Sequence[Any]:
+    if is_one_graph(given):
+        return [given]
+    if not isinstance(given, Sequence | np.ndarray) or len(given) == 0:
+        raise InputError(
+            f"{place} is {given!r:.60}. Give a kind, a file, a networkx graph, a list of "
+            "(source, target), an adjacency matrix, a list of graphs, or a function of the round."
+        )
+    return list(given)
+
+
+def agent_names(experiment: Experiment, nodes: list[str] | None = None) -> list[str]:
+    """The listed agents' names, or a generated world's."""
+    if experiment.world is None:
+        return [spec.name for spec in experiment.agents]
+    wanted = experiment.world.agents
+    if nodes and wanted in (None, len(nodes)):
+        return sorted(nodes, key=lambda name: (len(name), name))
+    return [f"a{index}" for index in range(wanted or _DEFAULT_AGENTS)]
+
+
+def _generated(spec: GraphSpec, seed: int, place: str) -> graphs.Graph:
+    kind = _GENERATED[spec.kind]
+    takes = [key.name for key in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
+    settings = _keys_for(spec, takes, place) | ({"seed": seed} if "seed" in takes else {})
+    graph: graphs.Graph = _GENERATED[spec.kind](**settings)
+    return graph
+
+
+def _keys_for(spec: GraphSpec, takes: list[str], place: str) -> dict[str, Any]:
+    given = {key: value for key, value in vars(spec).items() if key != "kind" and value is not None}
+    for key in given.keys() - takes:
+        raise InputError(f"{place}: `{key}` does not apply to {spec.kind!r:.40}. Leave it out.")
+    return given
+
+
+def _from_file(experiment: Experiment, place: str) -> tuple[list[str], graphs.Graph]:
+    from beliefmesh.tables.edge_file import read_contacts
+
+    spec = experiment.graph
+    _keys_for(spec, _FILE_KEYS, place)
+    if spec.path is None:
+        raise InputError(f'{place}: no file is named. Add path = "edges.csv".')
+    path = experiment.resolve(spec.path)
+    contacts = read_contacts(path, spec)
+    names = agent_names(experiment, contacts.nodes)
+    numbers = _numbering(names, str(path))(contacts.nodes)
+    cycle = Edges.tidy(contacts.offset, numbers[contacts.source], numbers[contacts.target])
+    remedy = _ADD_EDGES
+    if not spec.largest_part:
+        remedy = f"{_ADD_EDGES[:-1]}, or use --undirected or --largest-part."
+    return names, _repeating(cycle, contacts.period, names, str(path), remedy)
+
+
+def _repeating(
+    cycle: Edges, period: int, names: list[str], place: str, remedy: str = _ADD_EDGES
+) -> graphs.Graph:
+    links = cycle.union()
+    groups = strong_groups(links, np.arange(len(names)))
+    if len(groups) > 1:
+        closed = closed_group(links, groups)
+        rest = np.setdiff1d(np.arange(len(names)), closed)
+        raise InputError(
+            f"{place}: {listing(names[i] for i in closed)} cannot reach "
+            f"{listing(names[i] for i in rest)}, so the agents could never agree. {remedy}"
+        )
+    return graphs.Repeating(cycle, period)
+
+
+def _by_round(function: Callable[[int], Any], names: list[str]) -> Callable[[int], Ints]:
+    number = _numbering(names, "the graph function")
+
+    def edges(round: int) -> Ints:
+        graph = function(round)
+        pairs = read_pairs(graph, f"the graph of round {round}")
+        if round == 1 and is_weighted(graph):
+            warnings.warn(UNUSED_WEIGHTS, stacklevel=1)
+        return number(itertools.chain.from_iterable(pairs)).reshape(-1, 2)
+
+    return edges
+
+
+def _numbering(names: list[str], place: str) -> Callable[[Iterable[Any]], Ints]:
+    """A function from nodes, given by name or by place from 0, to the agents' numbers."""
+    numbers = {name: index for index, name in enumerate(names)}
+    if not any(name.isdigit() for name in names):  # otherwise a place could pass for a name
+        numbers |= {str(index): index for index in range(len(names))}
+
+    as_given: dict[Any, int] = dict(numbers)
+    as_given |= {int(name): n for name, n in numbers.items() if re.fullmatch("0|[1-9][0-9]*", name)}
+
+    def number(nodes: Iterable[Any]) -> Ints:
+        nodes = list(nodes)
+        with contextlib.suppress(KeyError, TypeError):  # making text of each node is the slow part
+            return np.fromiter(map(as_given.__getitem__, nodes), int)
+        try:
+            return np.fromiter(map(numbers.__getitem__, map(str, nodes)), int)
+        except KeyError as unknown:
+            require_known(unknown.args, names, "agent", place)
+            raise
+
+    return number

@@ -1,0 +1,228 @@
+"""From an experiment to its public plan and its agents' private data."""
+
+import hashlib
+import itertools
+import platform
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgpack
+import msgspec
+import numpy as np
+import zmq
+
+from agent.data import AgentData
+from beliefmesh.config.experiment import Experiment
+from beliefmesh.config.given import is_given, model_choices
+from beliefmesh.config.options import AgentSpec, GraphSpec, TableSpec
+from beliefmesh.inputs import world
+from beliefmesh.inputs.capacity import learner_bytes, require_memory
+from beliefmesh.inputs.listed_agents import is_table_backed, load_listed
+from beliefmesh.inputs.schedules import load_schedule, schedule_notes
+from beliefmesh.inputs.truth import describe_truth
+from beliefmesh.system.version import __version__
+from beliefmesh.tables.sources import named_files
+from coordinator.graphs import Ring
+from coordinator.plan import Plan
+from protocol import limits
+from protocol.errors import InputError
+from protocol.messages import Terms
+
+if TYPE_CHECKING:
+    from beliefmesh.inputs.table_agents import TableAgents
+
+_GIVEN = "given in Python"
+
+
+@dataclass(frozen=True)
+class Study:
+    """An experiment whose public side has been read. Listed agents' files wait until they load."""
+
+    experiment: Experiment
+    plan: Plan
+    tables: "TableAgents | None" = None
+    """`[table]`, if it had to be read for the agents' or the hypotheses' names."""
+    notes: Sequence[str] = ()
+
+    def load_agents(self) -> list[AgentData]:
+        """Every agent's data, for a launcher that is trusted with them."""
+        experiment, terms = self.experiment, self.plan.terms
+        if experiment.world is None:
+            agents = self._load(experiment.agents)
+            self._require_room(sum(data.evidence.size for data in agents))
+        else:
+            self._require_room(terms.agents * len(terms.hypotheses) * experiment.world.symbols)
+            agents = [*world.generate(experiment.world, terms.hypotheses, terms.agents, terms.seed)]
+        if terms.trials > 1 and all(
+            data.observations is not None and data.evidence_sizes is None for data in agents
+        ):
+            raise InputError(
+                f"{experiment.origin} draws nothing at random, so its trials would all be the "
+                "same. Leave out --trials, or give distributions in place of observations."
+            )
+        if terms.rule != "uncertain":
+            for name, data in zip(self.plan.names, agents, strict=True):
+                data.require_rule(terms.rule, f"{experiment.origin}, agent {name!r}")
+        return agents
+
+    def load_agent(self, index: int) -> AgentData:
+        """One agent's data, where that agent runs. No other agent's files are opened."""
+        experiment, terms = self.experiment, self.plan.terms
+        if experiment.world is None:
+            return self._load([experiment.agents[index]])[0]
+        agents = world.generate(experiment.world, terms.hypotheses, terms.agents, terms.seed)
+        return next(itertools.islice(agents, index, None))
+
+    def loader_of(self, index: int) -> Callable[[], AgentData]:
+        """A function that loads one agent's data elsewhere. It carries no other agent's."""
+        experiment, table = self.experiment, self.experiment.table
+        if table and is_given(table.evidence):
+            if is_given(experiment.agents[index].evidence):
+                experiment = replace(experiment, table=replace(table, evidence=None))
+            elif self.tables or not named_files(experiment, table.evidence):
+                # The shared table is already here, so only this agent's columns of it travel.
+                return partial(replace, self.load_agent(index))
+        own = [
+            spec if n == index else AgentSpec(name=spec.name)
+            for n, spec in enumerate(experiment.agents)
+        ]
+        path = (experiment.path or Path("the experiment")).absolute()
+        bare = replace(experiment, agents=own, graph=GraphSpec(), path=path)
+        return partial(Study(bare, replace(self.plan, graph=Ring())).load_agent, index)
+
+    def describe(self, command: str) -> dict[str, Any]:
+        """What it takes to repeat the run: public settings, and private inputs by path and hash."""
+        experiment, plan = self.experiment, self.plan
+        graph = {key: value for key, value in vars(experiment.graph).items() if value is not None}
+        if not isinstance(graph["kind"], str):
+            graph["kind"] = _GIVEN
+        specs = [spec for spec in (experiment.table, *experiment.agents) if spec]
+        files = named_files(experiment, experiment.graph.path)
+        # A followed file is meant to change.
+        for role in ["evidence"] if plan.live else ["evidence", "observations"]:
+            files += [f for s in specs for f in named_files(experiment, getattr(s, role), role)]
+        files += [
+            experiment.resolve(choice.rpartition(":")[0])
+            for spec in specs
+            for _, choice in model_choices(spec.model)
+            if isinstance(choice, str) and ":" in choice
+        ]
+        inputs = {}
+        for path in dict.fromkeys([experiment.path, *files]):
+            if path is not None and path.is_file():
+                with path.open("rb") as file:
+                    inputs[str(path.resolve())] = hashlib.file_digest(file, "sha256").hexdigest()
+        hypotheses = plan.terms.hypotheses
+        tabled = any(is_table_backed(experiment, spec) for spec in experiment.agents)
+        return {
+            "format": 1,
+            "command": command,
+            "experiment": str(experiment.path.resolve()) if experiment.path else None,
+            **asdict(experiment.settings),
+            "hypotheses": hypotheses,
+            "batch": experiment.settings.batch if tabled else plan.terms.batch,
+            "graph": graph,
+            "table": experiment.table and _public(experiment, experiment.table),
+            "notes": [*self.notes, *(self.tables.notes if self.tables else [])],
+            "world": experiment.world and asdict(experiment.world) | {"agents": len(plan.names)},
+            **describe_truth(experiment, hypotheses),
+            "inputs": inputs,
+            "versions": {
+                "beliefmesh": __version__,
+                "python": platform.python_version(),
+                "numpy": np.__version__,
+                "msgpack": msgpack.__version__,
+                "pyzmq": zmq.pyzmq_version(),
+                "libzmq": zmq.zmq_version(),
+            },
+        }
+
+    def _load(self, specs: list[AgentSpec]) -> list[AgentData]:
+        experiment = self.experiment
+        tabled = [spec for spec in specs if is_table_backed(experiment, spec)]
+        loaded = {}
+        if tabled:
+            tables = self.tables or _open_tables(experiment)
+            loaded = dict(zip([spec.name for spec in tabled], tables.load(tabled), strict=True))
+        elif experiment.table and len(specs) == len(experiment.agents) > 1:
+            raise InputError(
+                f"{experiment.origin} gives its agents counts of symbols, so the options for "
+                "tables do not apply. Leave them out."
+            )
+        return [loaded.get(spec.name) or load_listed(experiment, spec) for spec in specs]
+
+    def _require_room(self, cells: int) -> None:
+        needed = learner_bytes(self.plan.terms, cells)
+        require_memory(needed, "The evidence of this many agents, trials, hypotheses and symbols")
+
+
+def open_study(experiment: Experiment) -> Study:
+    """Read the experiment's public side, and refuse a plan that cannot work."""
+    tables = None
+    if experiment.settings.follow:
+        _require_followable(experiment)
+    if experiment.table and not (experiment.agents and experiment.settings.hypotheses):
+        tables = _open_tables(experiment)
+        experiment = tables.completed()
+    settings = experiment.settings
+    hypotheses = settings.hypotheses
+    if experiment.world is not None:
+        hypotheses = world.world_hypotheses(experiment, experiment.world)
+    names, graph = load_schedule(experiment)
+    batch = settings.batch or 1
+    terms = Terms(
+        hypotheses,
+        len(names),
+        settings.seed,
+        batch,
+        settings.trials,
+        settings.rule,
+        settings.memory,
+    )
+    plan = Plan(
+        names, terms, graph, settings.rounds, settings.alpha, settings.max_settling,
+        settings.join_wait, settings.grace, settings.follow,
+    )  # fmt: skip
+    if terms.width - 1 > limits.MAX_BELIEFS:
+        raise InputError(
+            f"{terms.trials:,} trials of {len(hypotheses)} hypotheses are over the limit of "
+            f"{limits.MAX_BELIEFS:,} beliefs per agent. Use fewer trials."
+        )
+    if plan.observing_rounds([]) * batch > limits.MAX_OBSERVATIONS:
+        raise InputError(
+            f"rounds × batch is over the limit of {limits.MAX_OBSERVATIONS:.0e} observations per "
+            "agent. Lower --rounds or --batch."
+        )
+    require_memory(
+        100 * graph.density(len(names)), f"One round of this graph on {len(names):,} agents"
+    )
+    return Study(experiment, plan, tables, schedule_notes(experiment))
+
+
+def _require_followable(experiment: Experiment) -> None:
+    settings = experiment.settings
+    if experiment.world:
+        raise InputError("--follow needs readings. Give --evidence, or an experiment file.")
+    if settings.rounds or settings.batch or settings.trials > 1:
+        raise InputError(
+            "--follow absorbs whatever has arrived. Leave out `rounds`, `batch` and `trials`."
+        )
+
+
+def _open_tables(experiment: Experiment) -> "TableAgents":
+    from beliefmesh.inputs.table_agents import TableAgents  # loads pandas
+
+    return TableAgents(experiment, experiment.settings.follow)
+
+
+def _public(experiment: Experiment, table: TableSpec) -> dict[str, Any]:
+    """The settings for tables as JSON, with a mere mention of data or code given in Python."""
+    public = {key: value for key, value in vars(table).items() if value is not None}
+    for key in public.keys() & {"evidence", "observations"}:
+        public[key] = [str(file) for file in named_files(experiment, public[key], key)] or _GIVEN
+    if not isinstance(public.get("label", ""), str | int):
+        public["label"] = _GIVEN
+    return dict(msgspec.to_builtins(public, enc_hook=lambda _: _GIVEN))

@@ -1,0 +1,86 @@
+"""All the claims, in order, and the folder that holds their numbers and figures."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from pathlib import Path
+
+import pandas as pd
+
+from beliefmesh.config.experiment import load_experiment
+from beliefmesh.research.claims import (
+    convergence,
+    dice,
+    more_evidence,
+    no_evidence,
+    safety,
+    surrogate,
+)
+from beliefmesh.research.claims.claim import Claim
+from beliefmesh.storage import run_folder
+from beliefmesh.views.figures import style
+from beliefmesh.views.frames import write_csv
+from beliefmesh.views.narrative import TextTable
+from beliefmesh.views.report.pages import write_page
+from beliefmesh.views.report.tiles import cut_up
+from protocol.errors import InputError
+
+_CLAIMS = dict(enumerate([convergence, no_evidence, more_evidence, surrogate, dice, safety], 1))
+
+
+def reproduce(claims: Iterable[int] | None = None, *, seed: int = 0) -> dict[int, Claim]:
+    """Measure the paper's claims, or those numbered in `claims`, from 1 to 6.
+
+    Each has a `title`, a `description`, its `comparisons`, a `figure`, and whether it `holds`.
+    """
+    return dict(prepare(claims, seed))
+
+
+def prepare(claims: Iterable[int] | None, seed: int) -> Iterator[tuple[int, Claim]]:
+    """Check the arguments now. Each claim is measured when it is asked for."""
+    chosen = list(
+        claims if isinstance(claims, Iterable) else _CLAIMS if claims is None else [claims]
+    )
+    for number in chosen:
+        if number not in _CLAIMS:
+            raise InputError(f"There is no claim {number!r}. Choose from 1 to {len(_CLAIMS)}.")
+    seed = load_experiment(None, {"seed": seed}).settings.seed
+    return ((number, _CLAIMS[number].reproduce(seed)) for number in sorted(set(chosen)))
+
+
+def numbers(claim: Claim) -> TextTable:
+    """A claim's comparisons, for people to read."""
+    rows = [
+        [
+            c.quantity,
+            "yes" if c.holds else "NO",
+            f"{c.measured:.5g}",
+            f"{c.theory:.5g}",
+            f"{c.low:.5g} to {c.high:.5g}" if c.low < c.high else "exactly",
+        ]
+        for c in claim.comparisons
+    ]
+    return TextTable(["quantity", "agrees", "measured", "theory", "allowed"], rows, (0, 1))
+
+
+def conclusion(claims: dict[int, Claim]) -> str:
+    """Whether they hold, in a sentence."""
+    failed = [str(number) for number, claim in claims.items() if not claim.holds]
+    if failed:
+        return f"Not reproduced: claim {', '.join(failed)}."
+    return f"All {len(claims)} claims are reproduced." if len(claims) > 1 else "It is reproduced."
+
+
+def save(folder: Path, claims: dict[int, Claim], seed: int, format: str) -> Path:
+    """Write the figures, the numbers and a page, and give its path. It takes the figures apart."""
+    for number, claim in claims.items():
+        style.save(claim.figure, folder / f"claim-{number}.{format}")
+    rows = [
+        {"claim": number, **asdict(comparison), "holds": comparison.holds}
+        for number, claim in claims.items()
+        for comparison in claim.comparisons
+    ]
+    write_csv(folder / run_folder.CLAIMS, pd.DataFrame(rows))
+    sections = [(n, claim, numbers(claim), cut_up(claim.figure)) for n, claim in claims.items()]
+    return write_page(
+        folder, "claims.html", answer=conclusion(claims), sections=sections, seed=seed
+    )

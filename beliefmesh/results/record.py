@@ -1,0 +1,98 @@
+"""All that a run gives, as plain data: its summary, its history and its trials."""
+
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from beliefmesh.results.sensor_use import SensorUse
+from beliefmesh.results.summary import Summary, summarise, to_document
+from beliefmesh.results.trial_statistics import Statistics, Trials, measure
+from coordinator.conclusion import Conclusion, as_reported
+from coordinator.plan import Plan
+from coordinator.trajectory import Trajectory
+from protocol import pushsum
+from protocol.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class History:
+    """The first trial, at sampled rounds. It covers missing agents too; NaN is unknown."""
+
+    agents: list[str]
+    rounds: Ints
+    weights: Floats
+    """(rounds, agents)."""
+    beliefs: Floats
+    """(rounds, agents, hypotheses)."""
+    edges: Ints
+    """Rows of (round, source, target) for the first `graph_rounds` rounds."""
+    graph_rounds: int
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Record(Summary):
+    """What the run folder holds, and the views show."""
+
+    history: History
+    trials: Trials
+    settings: dict[str, Any]
+    events: list[dict[str, Any]] = field(default_factory=list)
+    folder: Path | None = None
+
+    @cached_property
+    def statistics(self) -> Statistics:
+        """Rates with confidence intervals, and the gap's distribution, over all trials."""
+        return measure(self.trials, self.hypotheses, self.settings)
+
+    @property
+    def sensors(self) -> list[SensorUse]:
+        """How each column of a table was scored."""
+        return [
+            SensorUse(agent, column, **use)
+            for agent, columns in zip(self.agents, self.columns, strict=True)
+            for column, use in (columns or {}).items()
+        ]
+
+    def against(self, hypothesis: str, most: int = 3) -> list[tuple[str, float]]:
+        """The agents that weigh most against a hypothesis, and any that tie with the last."""
+        scores = self.scores[:, self.hypotheses.index(hypothesis)]
+        order = np.argsort(scores, kind="stable")
+        last = scores[order[:most]].max(initial=-np.inf)
+        worst = order[scores[order] - pushsum.TOLERANCE * np.abs(scores[order]) <= last]
+        return [(self.agents[index], float(scores[index])) for index in worst if scores[index] < 0]
+
+    def summary(self) -> dict[str, Any]:
+        """The contents of summary.json."""
+        more = {"trials": asdict(self.statistics)} if len(self.trials.outcome) > 1 else {}
+        return to_document(self, **more)
+
+
+def recorded(plan: Plan, conclusion: Conclusion, trajectory: Trajectory) -> dict[str, Any]:
+    """The fields of a record, but for those that only the launcher knows."""
+    judgement, edges = conclusion.judgement, trajectory.edges
+    sampled, states = trajectory.arrays()
+    unknown = np.full(states.shape[1:], np.nan)
+    last = trajectory.states.get(conclusion.rounds, unknown)[conclusion.members]
+    return summarise(plan, conclusion) | {
+        "running": as_reported(pushsum.beliefs(last), plan.terms.rule),
+        "weights": last[:, 0],
+        "history": History(
+            plan.names,
+            sampled,
+            states[:, :, 0],
+            as_reported(pushsum.beliefs(states), plan.terms.rule),
+            np.column_stack([edges.offset + 1, edges.source, edges.target]),
+            trajectory.graph_rounds,
+        ),
+        "trials": Trials(
+            conclusion.pooled,
+            conclusion.limit,
+            judgement.verdicts,
+            judgement.outcome,
+            judgement.best,
+            judgement.leaders,
+        ),
+    }

@@ -1,0 +1,127 @@
+"""What many trials show together: rates with confidence intervals, and the gap's distribution."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from coordinator.check import CONVERGED_GAP
+from protocol.arrays import Array, Bools, Floats, Ints
+
+CONFIDENCE = 0.95
+RATES = {
+    "identified": "truth identified",
+    "misidentified": "wrong state named",
+    "truth_rejected": "truth rejected",
+    "wrong_best": "wrong best",
+    "none_of_these": "none of these",
+    "undecided": "undecided",
+    "tied": "tie for best",
+}
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Every trial's result, with trials on the first axis."""
+
+    pooled: Floats
+    limit: Floats
+    verdicts: Array
+    outcome: Array
+    best: Ints
+    """The best hypothesis's place, or -1 if there is none."""
+    leaders: Bools
+    """The best hypothesis, and any that tie with it."""
+
+    @property
+    def gap(self) -> Floats:
+        """The pooled value minus the limit; NaN where the limit is not finite."""
+        return self.pooled - np.where(np.isfinite(self.limit), self.limit, np.nan)
+
+
+@dataclass(frozen=True)
+class Rate:
+    """How often something happened, with its exact (Clopper-Pearson) interval."""
+
+    count: int
+    rate: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, happened: Bools) -> Self:
+        """The rate among independent trials."""
+        from scipy.special import betaincinv
+
+        count, trials, tail = int(happened.sum()), len(happened), (1 - CONFIDENCE) / 2
+        low = betaincinv(count, trials - count + 1, tail) if count else 0
+        high = betaincinv(count + 1, trials - count, 1 - tail) if count < trials else 1
+        return cls(count, count / trials, float(low), float(high))
+
+
+@dataclass(frozen=True)
+class Gap:
+    """One hypothesis's pooled value minus its limit, over the `count` trials that have one."""
+
+    count: int
+    mean: float
+    sd: float | None
+    quantiles: dict[str, float]
+    converged: float
+    """The share of those trials in which the gap is at most 0.1 either way."""
+
+    @classmethod
+    def of(cls, gaps: Floats) -> Self | None:
+        """The distribution of the gaps that are not NaN, if there are any."""
+        gaps = gaps[~np.isnan(gaps)]
+        if len(gaps) == 0:
+            return None
+        levels = [0, 0.05, 0.25, 0.5, 0.75, 0.95, 1]
+        return cls(
+            len(gaps),
+            float(gaps.mean()),
+            float(gaps.std(ddof=1)) if len(gaps) > 1 else None,
+            dict(zip(map(str, levels), np.quantile(gaps, levels).tolist(), strict=True)),
+            float((np.abs(gaps) <= CONVERGED_GAP).mean()),
+        )
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """Lists follow the hypotheses. None is what the run cannot tell, which is never 0."""
+
+    count: int
+    confidence: float
+    truth: str | None
+    rates: dict[str, Rate | None]
+    rejected: list[Rate | None]
+    best: list[Rate | None]
+    """How often each hypothesis was the best, or tied with it."""
+    gap: list[Gap | None]
+
+
+def measure(trials: Trials, hypotheses: list[str], settings: dict[str, Any]) -> Statistics:
+    """The statistics of a result's trials. A run that failed its check has no rates."""
+    truth = settings["truth"]
+    sound = trials.outcome[0] != "failed"
+    judged = sound and trials.verdicts.size > 0  # a baseline only ranks
+    places = range(len(hypotheses))
+    rejected = [Rate.of(trials.verdicts[:, h] == "rejected") if judged else None for h in places]
+
+    rates: dict[str, Rate | None] = dict.fromkeys(RATES)
+    if sound:
+        rates["tied"] = Rate.of(trials.leaders.sum(axis=1) > 1)
+    if judged:
+        rates["none_of_these"] = Rate.of(trials.outcome == "none")
+        rates["undecided"] = Rate.of(trials.outcome == "undecided")
+    if sound and settings["truth_known"]:
+        leads = trials.leaders[:, np.array(hypotheses) == truth].any(axis=1)
+        rates["wrong_best"] = Rate.of((trials.best >= 0) & ~leads)
+        if judged:
+            rates["misidentified"] = Rate.of((trials.outcome == "identified") & ~leads)
+        if judged and truth is not None:
+            rates["identified"] = Rate.of((trials.outcome == "identified") & leads)
+            rates["truth_rejected"] = rejected[hypotheses.index(truth)]
+    best = [Rate.of(leaders) if sound else None for leaders in trials.leaders.T]
+    gaps = [Gap.of(gaps) for gaps in trials.gap.T]
+    return Statistics(len(trials.outcome), CONFIDENCE, truth, rates, rejected, best, gaps)

@@ -1,0 +1,1 @@
+"""The run folder, and other files that must survive a crash."""

@@ -1,0 +1,117 @@
+"""The run folder. An earlier run is never overwritten, and no file is ever half written."""
+
+import contextlib
+import io
+import itertools
+import json
+import time
+from collections.abc import Iterator
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from beliefmesh.config.options import FIGURE_FORMATS
+from beliefmesh.config.request import NewUnder
+from beliefmesh.results.record import Record
+from beliefmesh.storage.durable import write_atomically, writing
+from protocol.errors import InputError, listing
+
+FORMAT = 1
+"""Of the settings and the arrays. The summary has its own."""
+
+EVENTS = "events.jsonl"
+REPORT = "report.html"
+SETTINGS = "settings.json"
+SUMMARY = "summary.json"
+TRAJECTORIES = "trajectories.npz"
+TRIALS = "trials.npz"
+SWEEP = "sweep.json"
+CLAIMS = "claims.csv"
+STATE = "state.json"
+
+_RUN = EVENTS, REPORT, SETTINGS, SUMMARY, TRAJECTORIES, TRIALS, STATE, SWEEP, CLAIMS
+_DRAWN = "sweep", "claim-[0-9]", "figure-beliefs", "figure-gap", "figure-disagreement"
+_FIGURES = [
+    f"{name}.{end}"
+    for name in (*_DRAWN, "figure-weights", "figure-trials")
+    for end in FIGURE_FORMATS
+]
+_TABLES = [f"table-{name}.csv" for name in ("agents", "history", "trials", "edges")]
+# What a command may write later. A user's own file of such a name would be lost.
+_TAKEN = *_RUN, "points.log", "sweep.csv", *_FIGURES, *_TABLES
+
+
+def create(out: Path | NewUnder, claim: str = EVENTS) -> Path:
+    """Claim a folder for a new run. Creating the file `claim` does that, so two runs cannot."""
+    candidates: Iterator[Path]
+    if isinstance(out, Path):
+        candidates = iter([out])
+    else:
+        stamp = time.strftime("%Y-%m-%d_%H-%M-%S")
+        names = itertools.chain([stamp], (f"{stamp}_{number}" for number in range(2, 10_000)))
+        candidates = (out.parent / name for name in names)
+    for folder in candidates:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            taken = [path.name for path in folder.iterdir() if _is_taken(path)]
+            if not taken:
+                with contextlib.suppress(FileExistsError):
+                    (folder / claim).touch(exist_ok=False)
+                    return folder
+        except OSError as error:
+            raise InputError(
+                f"Cannot write to {folder}: {error.strerror}. Choose another --out."
+            ) from None
+    ours = claim in taken or EVENTS in taken or SWEEP in taken or not taken
+    what = "a run" if ours else f"{listing(taken)}, which would be replaced"
+    raise InputError(f"{folder} already holds {what}. Choose another --out.")
+
+
+def _is_taken(path: Path) -> bool:
+    return any(fnmatch(path.name.lower(), pattern) for pattern in _TAKEN)
+
+
+@contextlib.contextmanager
+def released_if_refused(folder: Path | None) -> Iterator[None]:
+    """Give a new run's folder back if bad input ends it before any verdict, to allow a retry."""
+    try:
+        yield
+    except InputError:
+        with contextlib.suppress(OSError):
+            if folder and b'{"event": "verdict"' not in (folder / EVENTS).read_bytes():
+                for name in (STATE, SETTINGS, EVENTS):
+                    (folder / name).unlink(missing_ok=True)
+                folder.rmdir()  # unless the user has files there
+        raise
+
+
+def append_event(folder: Path, event: dict[str, Any]) -> None:
+    """Add a line to the event log."""
+    with writing(folder / EVENTS), (folder / EVENTS).open("a", encoding="utf-8") as file:
+        file.write(json.dumps(event, ensure_ascii=False) + "\n")
+
+
+def save_result(folder: Path, result: Record) -> None:
+    """Write the result. The summary goes last, as it marks the run finished."""
+    write_arrays(folder / TRAJECTORIES, hypotheses=result.hypotheses, **vars(result.history))
+    write_arrays(folder / TRIALS, **vars(result.trials))
+    write_json(folder / SUMMARY, result.summary())
+
+
+def to_json(document: dict[str, Any]) -> str:
+    """Strict JSON text."""
+    return json.dumps(document, indent=1, allow_nan=False)
+
+
+def write_json(path: Path, document: dict[str, Any]) -> None:
+    """Write strict JSON, atomically."""
+    write_atomically(path, to_json(document).encode() + b"\n")
+
+
+def write_arrays(path: Path, **arrays: Any) -> None:
+    """Write an .npz file, atomically."""
+    buffer = io.BytesIO()
+    np.savez(buffer, allow_pickle=False, format=FORMAT, **arrays)
+    write_atomically(path, buffer.getvalue())

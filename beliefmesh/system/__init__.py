@@ -1,0 +1,1 @@
+"""What the package needs of the operating system and of Dask."""

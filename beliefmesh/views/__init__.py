@@ -1,0 +1,1 @@
+"""Words, tables, figures and pages. They take plain results."""

@@ -1,0 +1,257 @@
+"""A result in words and small tables of text, alike for the terminal, the report and notebooks."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from beliefmesh.results.incidents import incidents
+from beliefmesh.results.record import Record
+from beliefmesh.results.sensor_use import sensor_lines
+from beliefmesh.results.trial_statistics import CONFIDENCE, RATES, Rate
+from protocol.errors import listing
+
+SUPPORTED = (
+    "Supported does not mean true: it means that the evidence fits better than knowing nothing. "
+    "A state is named only when every other one is rejected."
+)
+_MOST_NAMED = 20
+_STRONG_SCORE = math.log(10)
+_MISHAPS = {
+    "died": "Killed or crashed",
+    "silent": "Fell silent",
+    "left": "Left the run",
+    "left out": "Left out for a time",
+}
+_MEANINGS = {
+    "converged": "every settled belief is within 0.1 of Theorem 1's limit",
+    "on-course": "the beliefs are where this many observations should put them, short of the limit",
+    "estimated": "the arithmetic holds, but the limit is only estimated from the observations",
+}
+
+
+class TextTable(NamedTuple):
+    """Columns are numbers, set to the right, unless `words` lists them."""
+
+    header: list[str]
+    rows: list[list[str]]
+    words: tuple[int, ...] = (0,)
+
+
+class Narrative(NamedTuple):
+    """The parts, in the order in which they are shown. Any may be empty."""
+
+    missing: str
+    scope: str
+    verdicts: TextTable
+    answer: str
+    remarks: list[str]
+    against: list[str]
+    sensors: list[str]
+    check: list[str]
+    trials_title: str
+    trials: list[TextTable]
+    trials_note: str
+    effort: str
+
+
+def narrate(result: Record) -> Narrative:
+    """Put a result into words."""
+    count = len(result.trials.outcome)
+    several = count > 1 and result.outcome != "failed"
+    missing = (
+        f"Left out: {listing(result.missing, _MOST_NAMED)}. "
+        f"This is the answer of the other {len(result.agents):,} agents."
+    )
+    unknown_truth = "For error rates, name the true state with --truth."
+    return Narrative(
+        missing if result.missing else "",
+        f"The first of {count:,} trials:" if count > 1 else "",
+        _verdicts(result),
+        result.answer,
+        [
+            *_remarks(result),
+            *(_error_rate(result) if several else []),
+            *_against_all(result),
+            *_faults(result),
+        ],
+        _against_each(result),
+        [line for line in sensor_lines(result.sensors, result.notes) if line],
+        _check(result),
+        f"All {count:,} trials, with {CONFIDENCE:.0%} confidence intervals:" if several else "",
+        _trials(result) if several else [],
+        unknown_truth if several and not result.settings["truth_known"] else "",
+        f"{counted(len(result.agents), 'agent')}, {counted(result.rounds, 'round')} and "
+        f"{result.settling_rounds:,} to settle, in {sum(result.seconds.values()):.1f} s.",
+    )
+
+
+def number(value: float | None) -> str:
+    """A belief for people to read."""
+    if value is None or math.isnan(value):
+        return "-"
+    return f"{value:.4g}" if abs(value) >= 1e7 else f"{value:z.4f}"
+
+
+def percent(share: float) -> str:
+    """With enough digits that a rare event never reads as 0%, nor a likely one as 100%."""
+    if math.isnan(share):
+        return "-"
+    nearest = 100 * min(share, 1 - share)
+    return f"{share:.{max(1, 1 - math.floor(math.log10(nearest))) if nearest else 0}%}"
+
+
+def counted(count: int, noun: str) -> str:
+    """A count with its noun, such as "1 agent" or "2,000 agents"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _verdicts(result: Record) -> TextTable:
+    columns = {
+        "hypothesis": result.hypotheses,
+        "settled log-belief": [*map(number, result.settled.mean(axis=0))],
+    }
+    if not np.isnan(result.limit).all():
+        estimated = result.check.status == "estimated"
+        columns["estimated limit" if estimated else "limit"] = [*map(number, result.limit)]
+        columns["gap"] = [*map(number, result.check.gap)]
+    if not result.verdicts or result.outcome == "failed":
+        return _by_columns(columns)
+    columns["verdict"] = list(result.verdicts.values())
+    return _by_columns(columns)._replace(words=(0, len(columns) - 1))
+
+
+def _remarks(result: Record) -> list[str]:
+    remarks = []
+    rivals = [n for n, v in result.verdicts.items() if v != "rejected" and n != result.best]
+    if result.outcome == "identified" and rivals:  # only an earlier release stores such a result
+        remarks.append(
+            f"Do not rely on this stored answer: it does not rule out {listing(rivals)}. "
+            "This release would leave it undecided."
+        )
+    elif result.outcome == "undecided" and "supported" in result.verdicts.values():
+        remarks.append(SUPPORTED)
+    if result.settings["truth_known"]:
+        whose = "generated world's" if result.settings["world"] else "stated"
+        truth = result.settings["truth"] or "one that no hypothesis describes"
+        remarks.append(f"The {whose} true state is {truth}.")
+    return remarks
+
+
+def _error_rate(result: Record) -> list[str]:
+    """How often the trials were wrong, and how often right, since never answering is safe too."""
+    rates, trials = result.statistics.rates, result.statistics.count
+    wrong = rates["misidentified"] or rates["wrong_best"]
+    if wrong is None:
+        return ["How often the trials were wrong is unknown, since the true state was not given."]
+    line = (
+        f"A wrong state was {'named' if result.verdicts else 'ranked first'} in {wrong.count:,} of "
+        f"{trials:,} trials: {percent(wrong.rate)}, with a {CONFIDENCE:.0%} interval of "
+        f"{percent(wrong.low)} to {percent(wrong.high)}."
+    )
+    if right := rates["identified"]:
+        line += (
+            f" The true state was named in {right.count:,}, "
+            f"and none was named in {trials - right.count - wrong.count:,}."
+        )
+    return [line]
+
+
+def _against_all(result: Record) -> list[str]:
+    """The agents whose observations fit no state, as those of a broken sensor would."""
+    tested = np.array([verdict != "untested" for verdict in result.verdicts.values()])
+    if result.outcome == "failed" or not tested.any():
+        return []
+    highest = result.scores[:, tested].max(axis=1)
+    rejects = highest <= math.log(result.settings["alpha"])
+    # A score just below 0 is common by chance, and matters only if nothing is left standing.
+    doubts = ~rejects & (highest < (0 if result.outcome == "none" else -_STRONG_SCORE))
+    order, states = np.argsort(highest, kind="stable"), "state" if tested.all() else "tested state"
+    groups = {
+        f"Rejects every {states} on its own": rejects,
+        f"Weighs against every {states}": doubts,
+    }
+    lines = [
+        f"{title}: {listing((result.agents[i] for i in order[group[order]]), _MOST_NAMED)}."
+        for title, group in groups.items()
+        if group.any()
+    ]
+    advice = "Such a sensor may be faulty, or may see a state that the evidence lacks."
+    return [*lines, advice] if lines else []
+
+
+def _against_each(result: Record) -> list[str]:
+    return [
+        f"Most against {hypothesis}: "
+        + listing(f"{name} ({score:.1f})" for name, score in result.against(hypothesis))
+        for hypothesis, verdict in result.verdicts.items()
+        if verdict == "rejected"
+    ]
+
+
+def _faults(result: Record) -> list[str]:
+    """Who failed, and what that did to the answer."""
+    happened = {incident.kind for incident in incidents(result.events) if incident.is_fault}
+    faults = [event for event in result.events if event["event"] == "fault" and "agent" in event]
+    parts = []
+    for kind, title in _MISHAPS.items():
+        times = Counter(fault["agent"] for fault in faults if fault["kind"] == kind)
+        names = [
+            name if count == 1 else f"{name} ({count:,} times)"
+            for name, count in times.items()
+            if kind != "left out" or name not in result.missing
+        ]
+        parts += [f"{title}: {listing(names, _MOST_NAMED)}."] if names else []
+    parts += ["Messages between agents were held up."] if happened & {"stall", "links"} else []
+    parts += ["The run stopped, and was resumed."] if "resumed" in happened else []
+    if not parts:
+        return []
+    if result.missing:
+        parts.append("With the agents that were left out, the answer might have been another.")
+    elif result.outcome != "failed":
+        parts.append("The answer held: every agent counts in it, and the check passed.")
+    return [" ".join(parts)]
+
+
+def _check(result: Record) -> list[str]:
+    check = result.check
+    if check.status == "failed":
+        return ["Check: failed.", *(f"  {problem}" for problem in check.problems)]
+    passed = [step for step, outcome in check.steps.items() if outcome == "passed"]
+    meaning, several = _MEANINGS[check.status], len(result.trials.outcome) > 1
+    if check.status == "estimated" and np.isnan(result.limit).all():
+        meaning = "the arithmetic holds, but there is no known limit to compare with"
+    scope = " Conservation and agreement hold in every trial." if several else ""
+    return [f"Check: {check.status}; {meaning}.", f"Passed: {', '.join(passed)}.{scope}"]
+
+
+def _trials(result: Record) -> list[TextTable]:
+    statistics = result.statistics
+    rates = [
+        [RATES[name], f"{rate.count:,}", _rate(rate)]
+        for name, rate in statistics.rates.items()
+        if rate
+    ]
+    columns = {"hypothesis": result.hypotheses, "best": [*map(_rate, statistics.best)]}
+    if any(statistics.rejected):
+        columns["rejected"] = [*map(_rate, statistics.rejected)]
+    if any(statistics.gap):
+        for title, level in {"gap: 5%": "0.05", "median": "0.5", "95%": "0.95"}.items():
+            columns[title] = [
+                number(gap.quantiles[level] if gap else None) for gap in statistics.gap
+            ]
+    tables = [TextTable(["event", "trials", "rate"], rates), _by_columns(columns)]
+    return [table for table in tables if table.rows]
+
+
+def _rate(rate: Rate | None) -> str:
+    if rate is None:
+        return "-"
+    return f"{percent(rate.rate)} ({percent(rate.low)} to {percent(rate.high)})"
+
+
+def _by_columns(columns: dict[str, list[str]]) -> TextTable:
+    return TextTable(list(columns), [list(row) for row in zip(*columns.values(), strict=True)])
