@@ -158,7 +158,7 @@ def test_a_garbled_line_or_cell_is_named_and_the_rest_count():
     tail.poll()
     append(b"2,21\n3,2x2\n4,23,7,7\n5,24\n")
     np.testing.assert_array_equal(tail.poll(), [[1, 20], [2, 21], [3, np.nan], [5, 24]])
-    cell, line = tail.said()
+    line, cell = tail.said()
     assert cell.startswith("Passed over a cell. today.csv, line 4: ")
     assert line.startswith("Passed over line 5. today.csv")
     append("25\n" + "ERR,26\n" * 5000)

@@ -9,13 +9,14 @@ import numpy as np
 
 from agent.data import AgentData
 from agent.models.episodic import LONGEST
-from agent.models.panel import Coding, Panel
+from agent.models.panel import Panel
 from agent.models.sensor import Sensor
 from beliefmesh.config.experiment import Experiment
 from beliefmesh.config.given import is_given
 from beliefmesh.config.options import AgentSpec, TableSpec
 from beliefmesh.inputs.fitting import Choices, fit, read_choices
-from beliefmesh.tables import cells
+from beliefmesh.tables import cells, stand_ins
+from beliefmesh.tables.coding import EvidenceCoding
 from beliefmesh.tables.columns import Column, choose_columns, find_copies
 from beliefmesh.tables.recordings import Labelled, Recordings, read_labelled, read_observations
 from protocol import limits
@@ -63,8 +64,9 @@ def survey(
     ignored = [
         evidence.find(name) for name in spec.ignore or [] if cells.fold(name) not in extra - known
     ]
+    seek = stand_ins.are_sought(spec.blank)
     columns, left_out = choose_columns(
-        evidence, observed, wanted, ignored, choices.by_column, choices.default
+        evidence, observed, wanted, ignored, choices.by_column, choices.default, seek
     )
     if not columns:
         reasons = listing(f"{name} {why}" for name, why in left_out.items())
@@ -170,7 +172,10 @@ class TableAgents:
         settings, columns = self._experiment.settings, found.columns
         sensors = [found.fit(column, settings.rule == "surrogate") for column in columns]
         symbols = {column.name: column.symbols for column in columns}
-        coding = Coding(symbols, found.evidence.names, list(found.evidence.roles))
+        numeric = [column for column in columns if self._live and column.symbols is None]
+        spans = {column.name: stand_ins.span_of(column.evidence.values) for column in numeric}
+        evidence = found.evidence
+        coding = EvidenceCoding(symbols, evidence.names, list(evidence.roles), spans, evidence.long)
         notes = found.remarks[: limits.MAX_LIST_LENGTH]
         panel = Panel(sensors, coding, _fingerprint(columns, sensors), notes)
         parts = [column.observed[:, None] for column in columns]

@@ -12,11 +12,13 @@ from msgspec import Struct
 from agent.data import AgentData
 from beliefmesh.config.experiment import Experiment
 from beliefmesh.config.options import AgentSpec, TableSpec
+from beliefmesh.live.coder import SYMBOLS
 from beliefmesh.live.follower import Arrival, Follower, spool_of, state_folder, state_path
-from beliefmesh.live.rows import SYMBOLS, Rows, Shape, Taken
+from beliefmesh.live.rows import Rows, Shape, Taken
 from beliefmesh.live.schemes import STANDARD_INPUT, open_source, scheme_of
 from beliefmesh.live.source import CHUNK, Found, Notice, Notify, Position, Setup
-from beliefmesh.live.text import Text, has_wrong_encoding, is_garbled, require_encoding
+from beliefmesh.live.text import Text, has_wrong_encoding, is_garbled
+from beliefmesh.tables.encoding import encoding_of, refuse_utf8, undecodable
 from beliefmesh.tables.layout import Layout
 from beliefmesh.tables.sources import COMPRESSED, PARQUET, SPREADSHEETS
 from protocol import limits
@@ -82,7 +84,7 @@ def followed_by(experiment: Experiment, agent: AgentSpec) -> Followed:
         address = str(path)
     keys = {key.name for key in fields(TableSpec)} - _NOT_FOR_READING
     table = TableSpec(**{key: setting(key) for key in keys})
-    require_encoding(table.encoding or "utf-8")
+    encoding_of(table.encoding, "observations")  # refuses an unknown one before the run starts
     return Followed(address, table)
 
 
@@ -95,7 +97,8 @@ class Reader:
         self, followed: Followed, agents: list[AgentData], state: Path, notify: Notify
     ) -> None:
         self._table, self._notify = followed.table, notify
-        self._setup = Setup(followed.table.encoding or "utf-8", spool_of(state), notify)
+        encoding = encoding_of(followed.table.encoding, "observations")
+        self._setup = Setup(encoding, spool_of(state), notify)
         self._source = open_source(str(followed.address), self._setup)
         self.replayable, self._name = self._source.replayable, self._source.name
         self._rows = Rows(self._name, agents, followed.table)
@@ -142,8 +145,8 @@ class Reader:
         if whole in (b"", self._preamble) and not found.complete and not at.head:
             return []
 
-        raw = text.split(whole, at.last)
-        taken, undecodable = self._take(before.shape, text.decode(raw), found)
+        decoded = text.decode_all(whole, at.last)
+        taken, garbled = self._take(before.shape, decoded, found)
         if taken is None:
             self._preamble = whole
             if found.otherwise:
@@ -153,34 +156,32 @@ class Reader:
         at = replace(
             at,
             offset=at.offset + len(whole),
-            lines=at.lines + len(raw),
-            head=at.head or b"".join(raw[: taken.head]),
+            lines=at.lines + decoded.count("\n") + (decoded[-1:] not in "\n"),
+            head=at.head or b"".join(text.split(whole, at.last)[: taken.head]),
             last=(at.last + whole[-_LAST_BYTES:])[-_LAST_BYTES:],
             encoding=text.encoding,
         )
         mark = _Mark(at, rows + len(taken.readings[0]), found.ended, taken.shape)
         skipped = max(0, (self._table.skip_rows or 0) - rows)
-        gaps += ["unreadable"] if undecodable else []
+        gaps += ["unreadable"] if garbled else []
         return self._share(start, mark, gaps, [part[skipped:] for part in taken.readings])
 
-    def _take(
-        self, shape: Shape | None, lines: list[str], found: Found
-    ) -> tuple[Taken | None, bool]:
+    def _take(self, shape: Shape | None, text: str, found: Found) -> tuple[Taken | None, bool]:
         """What lines give without those that are not text, and whether there were such."""
         first, fresh = found.position.lines + 1, not found.position.head
         advice = f"is not {self._setup.encoding} text. If that is no accident, give --encoding."
+        lines = text.split("\n") if is_garbled(text) else []
         garbled = [place for place, line in enumerate(lines) if is_garbled(line)]
         complaints = [f"Passed over line {first + n}. {self._name}: it {advice}" for n in garbled]
         for place in garbled:
             if fresh and self._shows_encoding(lines[place], running=shape is not None):
-                raise InputError(
-                    f"{self._name}, line {first + place}, is not {self._setup.encoding} text. "
-                    "Give its encoding, such as --encoding cp1252 or --encoding utf-16."
-                )
-            lines[place] = "\n"
-        self._rows.complaints = []
+                raise undecodable(f"{self._name}, line {first + place},", self._setup.encoding)
+            lines[place] = ""
+        text = "\n".join(lines) if lines else text
+        if shape is None:
+            refuse_utf8(text, self._setup.encoding, self._name)
         try:
-            taken = self._rows.take(shape, lines, first, fresh, found.ended)
+            taken = self._rows.take(shape, text, first, fresh, found.ended)
         except InputError as error:
             if garbled:
                 raise InputError(f"{error} Line {first + garbled[0]} {advice}") from None
@@ -194,7 +195,7 @@ class Reader:
 
     def _shows_encoding(self, line: str, running: bool) -> bool:
         """Whether a line that is not text is more than noise. Once running, only a header is."""
-        columns = {k: v for coding in self._rows.codings for k, v in coding.columns.items()}
+        columns = self._rows.columns
         symbols = {symbol for known in columns.values() for symbol in known or ()}
         return has_wrong_encoding(line, columns, () if running else symbols)
 

@@ -3,225 +3,251 @@
 A monitor must outlast a garbled line, so what a recorded run refuses is named and passed over here.
 """
 
-import dataclasses
-import io
 import re
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
 
 import numpy as np
-from msgspec import Struct
+import pandas as pd
+from msgspec import Struct, field, structs
 
 from agent.data import AgentData
-from agent.models.panel import Coding, Panel
 from beliefmesh.config.options import TableSpec
+from beliefmesh.live.coder import Coder, Plausible
+from beliefmesh.live.gathering import Gathered, gather
 from beliefmesh.tables import cells
-from beliefmesh.tables.layout import (
-    HEAD_LINES,
-    SPACES,
-    Hints,
-    Layout,
-    find_layout,
-    is_filler,
-    positional_names,
-    split_line,
-)
-from beliefmesh.tables.reader import Table, parse_rows
-from beliefmesh.tables.readings import column_readings, conform
-from protocol.arrays import Bools, Floats
-from protocol.errors import InputError, listing
+from beliefmesh.tables.clock import first_time, row_times
+from beliefmesh.tables.layout import HEAD_LINES, Hints, Layout, find_layout, is_filler
+from beliefmesh.tables.lines import Block, Sifter
+from beliefmesh.tables.long_form import LongForm, find_form, listed
+from beliefmesh.tables.reader import parse_block
+from beliefmesh.tables.readings import match_sensors
+from beliefmesh.tables.table import Table
+from protocol.arrays import Floats
+from protocol.errors import InputError
 
-_MOST_LINES_ABOVE_DATA = 20
+_MOST_DOUBTFUL_ROWS = 30
 _MOST_TORN_LINES = 3  # a stream may be joined in the middle of a line
-
-SYMBOLS = Coding(dict.fromkeys(positional_names(1)), positional_names(1))
-"""For an agent whose evidence is counts."""
+_MOST_REMEMBERED = 100
 
 
-class Shape(Struct):
+class Shape(Struct, omit_defaults=True):
     """What the lines so far say about the next ones. It is stored with an agent's tally."""
 
     layout: Layout
     above: list[str]
     """The lines that preceded the data."""
+    endings: list[str] = []
+    """The last cells of the last rows."""
+    first_time: str | None = None
+    plausible: Plausible = []
+    form: LongForm | None = None
+    opc: bool = False
+    sources: dict[str, str] = {}
+    """The sensor of a long source that feeds each of the evidence's columns."""
+    gathered: Gathered = field(default_factory=Gathered)
 
 
-class Taken(NamedTuple):
+@dataclass(frozen=True)
+class Taken:
     """What some lines gave."""
 
     shape: Shape
     readings: list[Floats]
     """By agent: (rows, columns)."""
+    tables: Sequence[Table]
     head: int = 0
     """For the first lines of a source: how many of them reach its first reading."""
+
+    @cached_property
+    def times(self) -> Floats | None:
+        """Each row's time, as `Recordings.times` gives it. None without a clock, or a row."""
+        return row_times(self.tables, self.shape.first_time or "")
 
 
 class Rows:
     """Parses each line once, for all agents that share a source."""
 
     def __init__(self, origin: str, agents: list[AgentData], table: TableSpec) -> None:
-        self._spec = table
-        self.codings = [a.model.coding if isinstance(a.model, Panel) else SYMBOLS for a in agents]
+        self._origin, self._coder = origin, Coder(agents, table)
+        self.codings, self.columns = self._coder.codings, self._coder.columns
         self.complaints: list[str] = []
-        self._origin, self._agents = origin, agents
-        self._names = {cells.fold(name) for coding in self.codings for name in coding.header}
+        """About the lines that were last taken."""
+        self._hints = Hints(self._coder.header, decimal=table.decimal)
+        self._said: set[str] = set()
 
     def take(
-        self, shape: Shape | None, lines: list[str], first: int, fresh: bool, ended: bool
+        self, shape: Shape | None, text: str, first: int, fresh: bool, ended: bool
     ) -> Taken | None:
         """Parse whole lines, numbered from `first`. None asks for them again, with more.
 
         `fresh` lines are the top of a file, and `shape` is then that of the file before, if any.
         """
+        coder = self._coder
+        coder.complaints, coder.remarks, self.complaints = [], [], []
         if shape and not fresh:
-            layout, parts = self.parse(shape.layout, shape.above, lines, first)
-            return Taken(Shape(layout, shape.above), parts)
-        if not (opened := self._open(lines, ended)):
-            return None
-        layout, parts = opened
-        filled = (n for n in range(layout.skip, len(lines)) if not is_filler(lines[n]))
-        return Taken(Shape(layout, lines[: layout.skip]), parts, next(filled, layout.skip) + 1)
+            taken: Taken | None = self._parse(shape, text, first, ended, opening=False)
+        else:
+            taken = self._open(shape, text, ended)
+        if taken:
+            remarks = [
+                remark for remark in dict.fromkeys(coder.remarks) if remark not in self._said
+            ]
+            remarks = remarks[: _MOST_REMEMBERED - len(self._said)]
+            self.complaints = coder.complaints + remarks
+            self._said.update(remarks)
+        return taken
 
-    def _open(self, lines: list[str], ended: bool) -> tuple[Layout, list[Floats]] | None:
+    def _open(self, before: Shape | None, text: str, ended: bool) -> Taken | None:
         """Find the layout, once there is a reading to show it. Titles and units may come first."""
-        patient = len(lines) <= _MOST_LINES_ABOVE_DATA and not ended
-        nothing = InputError(f"{self._origin} ended without a reading. Check what feeds it.")
-        if ended and all(map(is_filler, lines)):
-            raise nothing
+        lines = _head(text)
+        patient = len(lines) < HEAD_LINES and not ended
+        if all(map(is_filler, lines)) and (patient or not before):
+            if patient:
+                return None
+            raise self._nothing()
         try:
-            layout = self.layout_of(lines, self._spec.decimal)
+            shape = self._shape(before, lines)
+            skip, named = shape.layout.skip, shape.layout.named
+            patient &= len(lines) - skip <= _MOST_DOUBTFUL_ROWS
+            body = text[sum(map(len, lines[:skip])) :]
+            # Without a header, the top of a preamble may look like data.
+            if patient and not named and self._may_be_titles(shape, body):
+                return None
+            taken = self._parse(shape, body, skip + 1, ended, opening=True)
         except InputError:
-            if patient and sum(map(_has_numbers, lines)) <= _MOST_TORN_LINES:
+            if patient and sum(map(_is_data, lines)) <= _MOST_TORN_LINES:
                 return None
             raise
-        above = lines[: layout.skip]
-        layout, parts = self.parse(layout, above, lines[layout.skip :], layout.skip + 1)
-        blank = all(np.isnan(part).all() for part in parts)
-        if blank and ended:
-            raise nothing
-        return None if blank and patient else (layout, parts)
+        if not self._has_readings(taken):
+            if patient:
+                return None
+            if ended and not before and all(np.isnan(part).all() for part in taken.readings):
+                raise self._nothing()
+        filled = (n for n in range(skip, len(lines)) if not is_filler(lines[n]))
+        return replace(taken, head=next(filled, skip) + 1)
 
-    def layout_of(self, lines: list[str], decimal: str | None) -> Layout:
-        """The layout that a source's first lines show, if it has the agents' columns."""
-        hints = Hints(self._names, decimal=decimal)
-        head = lines[:HEAD_LINES]
-        headers = [
-            at for at, line in enumerate(head) if self._are_names(re.split(r"[,;|\t]", line))
-        ]
-        layout = find_layout(head[: headers[1]] if len(headers) > 1 else head, self._origin, hints)
-        first = [line for line in lines[layout.skip :] if not is_filler(line)][:1]
-        self._require_columns(layout, [] if layout.named else first)
-        return layout
+    def _nothing(self) -> InputError:
+        said = self._coder.complaints + self._coder.remarks
+        cause = said[0] if said else "Check what feeds it."
+        return InputError(f"{self._origin} ended without a reading. {cause}")
 
-    def parse(
-        self, layout: Layout, above: list[str], lines: list[str], first: int
-    ) -> tuple[Layout, list[Floats]]:
-        """The layout afterwards, and each agent's readings. `above` is what preceded the data."""
-        if layout.decimal is None:  # the first rows may all have been whole numbers
-            texts = re.split(f"[{re.escape(layout.separator)}\\s]", "".join(lines[:HEAD_LINES]))
-            layout = dataclasses.replace(layout, decimal=cells.decimal_mark(texts))
-        pieces: list[list[Floats]] = []
-        sound: list[str] = []
-        width = _width(layout)
-        for number, line in enumerate(lines, first):
-            if header := self._header(line, layout):
-                # A logger that is started again repeats its header, perhaps with other columns.
-                pieces.append(self._halves(layout, sound, number - len(sound)))
-                layout, sound = dataclasses.replace(layout, names=header, texts=[]), []
-                self._require_columns(layout, [])
-                width = _width(layout)
-            elif line in above or is_filler(line):
-                sound.append("\n")  # keeps the lines' numbers
-            elif layout.separator != SPACES and line.count(layout.separator) < width - 1:
-                # Its start may be what is missing, so no cell can be put in a column.
-                self._complain(f"line {number}. {self._origin}: it has fewer than {width} cells.")
-                sound.append("\n")
-            else:
-                sound.append(line)
-        pieces.append(self._halves(layout, sound, first + len(lines) - len(sound)))
-        return layout, [np.concatenate(parts) for parts in zip(*pieces, strict=True)]
+    def _shape(self, before: Shape | None, lines: list[str]) -> Shape:
+        if before and before.layout.named and not self._has_header(before.layout, lines):
+            # A file that was truncated may go on without its header, in the same order.
+            return structs.replace(before, layout=replace(before.layout, skip=0))
+        layout = find_layout(lines, self._origin, self._hints)
+        if before:
+            return structs.replace(before, layout=layout, above=lines[: layout.skip], form=None)
+        return Shape(layout, lines[: layout.skip])
 
-    def _header(self, line: str, layout: Layout) -> list[str] | None:
-        # Looking at the ends first keeps this cheap for lines of data.
-        mark = None if layout.separator == SPACES else layout.separator
-        ends = line.split(mark, 1)[:1] + line.rsplit(mark, 1)[-1:]
-        if not layout.named or self._names.isdisjoint(e.strip(' "\n').casefold() for e in ends):
-            return None
-        names = split_line(line, layout.separator)
-        if not self._are_names(names):
-            return None
-        return layout.names if names == layout.names[-len(names) :] else names
+    def _has_header(self, before: Layout, lines: list[str]) -> bool:
+        """Whether a header comes before the first row. A later one is the sifter's to find."""
+        if all(map(is_filler, lines)) or any(map(_is_data, lines[:1])):
+            return False
+        if any(map(Sifter(before, [], self._coder.header, None).is_header, lines[:1])):
+            return True
+        hints = replace(self._hints, names=[*self._coder.header, *before.names])
+        layout = find_layout(lines, self._origin, hints)
+        known = {cells.fold(name) for name in hints.names}
+        # A line that the truncation cut in two may pass for a header, but has none of the names.
+        return layout.named and any(cells.fold(name) in known for name in layout.names if name)
 
-    def _are_names(self, texts: list[str]) -> bool:
-        known = [text for text in texts if cells.fold(text.strip('"\n')) in self._names]
-        return 2 * len(known) > len(texts) and not any(map(cells.is_number, known))
+    def _may_be_titles(self, shape: Shape, body: str) -> bool:
+        """Whether all rows begin with different words, of which no agent knows any."""
+        block = Sifter(shape.layout, shape.above, (), None).sift(body, 1)[0]
+        table = parse_block(block, self._origin, Hints())
+        if not len(table):
+            return True
+        known = {symbol for symbols in self.columns.values() for symbol in symbols or ()}
+        texts = [text for text in table.texts(table.names[0])[1] if cells.kind(text) == "text"]
+        sensors = match_sensors(texts, self._coder.header, self._origin)
+        words = [t for t in texts if t not in sensors and cells.symbol(t, ".") not in known]
+        return len(words) == len(table)
 
-    def _require_columns(self, layout: Layout, lines: list[str]) -> None:
-        table = self._table(layout, lines, layout.skip + 1)
-        wanted: list[str] = []
-        lacking: list[str] = []
-        for coding in self.codings:
-            names = conform(table, coding.header, coding.unobserved).names
-            wanted += coding.columns
-            lacking += [name for name in coding.columns if name not in names]
-        if lacking == wanted:
-            raise InputError(
-                f"{self._origin} has none of the columns {listing(wanted)}. "
-                "Give it a header with the evidence's names."
-            )
-        if lacking:
-            self.complaints.append(f"{self._origin} has no column {listing(lacking, 20)}.")
+    def _has_readings(self, taken: Taken) -> bool:
+        """Units may pass for symbols, so where there are columns of numbers, those must tell."""
+        if taken.shape.form:
+            return bool(taken.shape.gathered.newest)
+        numeric = None in self.columns.values()
+        return any(
+            not np.isnan(column).all()
+            for coding, part in zip(self.codings, taken.readings, strict=True)
+            for symbols, column in zip(coding.columns.values(), part.T, strict=True)
+            if symbols is None or not numeric
+        )
 
-    def _halves(self, layout: Layout, lines: list[str], first: int) -> list[Floats]:
-        """Parse lines, halving them until those that the reader refuses stand alone."""
+    def _parse(self, shape: Shape, text: str, first: int, ended: bool, opening: bool) -> Taken:
+        # The caller's shape stays as it is.
+        shape = structs.replace(shape, sources=dict(shape.sources), plausible=[*shape.plausible])
+        coder, tables, long = self._coder, [], []
+        sifter = Sifter(shape.layout, shape.above, coder.header, shape.endings)
+        for place, block in enumerate(sifter.sift(text, first)):
+            table = self._table(block)
+            if place or opening or not (shape.form or shape.layout.typed):
+                shape.form = find_form(table, coder.expected) or (None if place else shape.form)
+            if shape.form:
+                long.append(self._listed(shape, shape.form, table))
+                continue
+            if place or (opening and (len(table) or table.named)):
+                coder.require_columns(table)
+            tables += [table] * bool(len(table))
+        shape.layout, shape.endings = sifter.layout, sifter.endings or []
+        if long:
+            readings = pd.concat(long)
+            shape.gathered, table = gather(shape.gathered, table, readings, [*self.columns], ended)
+            tables += [table] * bool(len(table))
+        for lines, why, _ in sifter.faults:
+            what = f"{len(lines):,} lines. The first is " * (len(lines) > 1)
+            coder.complaints.append(f"Passed over {what}line {lines[0]}. {self._origin}: it {why}.")
+        if shape.first_time is None and tables:
+            shape.first_time = first_time(tables[0])
+        pieces = [coder.readings(table, shape.plausible, opening) for table in tables]
+        pieces.append([np.empty((0, len(coding.columns))) for coding in self.codings])
+        return Taken(shape, [np.concatenate(own) for own in zip(*pieces, strict=True)], tables)
+
+    def _table(self, block: Block) -> Table:
+        """The rows, without any that the parser itself refuses."""
         try:
-            table = self._table(layout, lines, first)
-            if len(table):
-                tables = [conform(table, c.header, c.unobserved) for c in self.codings]
-                return [self._readings(own, agent) for agent, own in enumerate(tables)]
+            return parse_block(block, self._origin, Hints())
         except InputError as error:
-            if (half := len(lines) // 2) > 0:
-                upper = self._halves(layout, lines[:half], first)
-                lower = self._halves(layout, lines[half:], first + half)
-                return [np.concatenate(pair) for pair in zip(upper, lower, strict=True)]
-            self._complain(f"line {first}. {error}")
-        return [np.empty((0, len(coding.columns))) for coding in self.codings]
+            empty = parse_block(Block(block.layout), self._origin, Hints())  # or the header is bad
+            lines = block.data.splitlines(keepends=True)
+            if len(lines) == 1 or len(lines) != len(block.numbers):
+                self._coder.complaints.append(f"Passed over {len(lines):,} lines. {error}")
+                return empty
+        halves = slice(len(lines) // 2), slice(len(lines) // 2, None)
+        blocks = (Block(block.layout, b"".join(lines[at]), block.numbers[at]) for at in halves)
+        return replace(empty, frame=pd.concat([self._table(half).frame for half in blocks]))
 
-    def _table(self, layout: Layout, lines: list[str], first: int) -> Table:
-        return parse_rows(io.StringIO("".join(lines)), layout, self._origin, Hints(), first)
-
-    def _readings(self, table: Table, agent: int) -> Floats:
-        coding, columns = self.codings[agent], []
-        for name, symbols in coding.columns.items():
-            try:
-                column = column_readings(table, name, symbols)
-            except InputError:
-                garbled = table.garbled(name)
-                self._complain_of_cells(table, garbled, f"{name} is not a number")
-                blanked = table.frame[name].mask(garbled).to_frame()
-                column = column_readings(dataclasses.replace(table, frame=blanked), name, symbols)
-            if coding is SYMBOLS:
-                known = np.arange(self._agents[agent].evidence.shape[1])
-                garbled = ~np.isin(column, known) & ~np.isnan(column)
-                self._complain_of_cells(table, garbled, f"symbols run from 0 to {known[-1]}")
-                column = np.where(garbled, np.nan, column)
-            columns.append(column)
-        return np.column_stack(columns)
-
-    def _complain_of_cells(self, table: Table, garbled: Bools, why: str) -> None:
-        if count := int(garbled.sum()):
-            what = "a cell." if count == 1 else f"{count:,} cells. The first is at"
-            self._complain(f"{what} {table.place(garbled.argmax())}: {why}.")
-
-    def _complain(self, text: str) -> None:
-        self.complaints.append(f"Passed over {text}")
+    def _listed(self, shape: Shape, form: LongForm, table: Table) -> pd.DataFrame:
+        """The readings of the agents' sensors, under the evidence's names."""
+        readings, shape.opc = listed(table, form, [], shape.opc)
+        seen = list(dict.fromkeys([*shape.sources.values(), *readings["sensor"].unique()]))
+        matched = match_sensors(seen, self._coder.header, self._origin)
+        for sensor, name in matched.items():
+            if cells.fold(shape.sources.setdefault(name, sensor)) != cells.fold(sensor):
+                raise InputError(
+                    f"{self._origin}: both {shape.sources[name]!r} and {sensor!r} may be the "
+                    f"evidence's {name!r}. Give the sensor its full name in the evidence."
+                )
+        self._coder.remarks += [
+            f"{self._origin}: the sensor {sensor!r:.60} is not in the evidence."
+            for sensor in [sensor for sensor in seen if sensor not in matched][:_MOST_TORN_LINES]
+        ]
+        names = readings["sensor"].map(matched)
+        return readings.assign(sensor=names)[names.isin(self.columns).to_numpy()]
 
 
-def _has_numbers(line: str) -> bool:
+def _head(text: str) -> list[str]:
+    """The lines that show the layout."""
+    return [line[0] for line in islice(re.finditer(r".*\n|.+", text), HEAD_LINES)]
+
+
+def _is_data(line: str) -> bool:
     """Whether a line looks like readings, as opposed to a title, a header or units."""
-    words = [word for word in re.split(r"[,;|\s]", line) if word]
-    return 2 * sum(map(cells.is_number, words)) > len(words)
-
-
-def _width(layout: Layout) -> int:
-    """The cells that a line must have. A separator at the header's end adds none."""
-    return max((place + 1 for place, name in enumerate(layout.names) if name), default=0)
+    words = [word.rpartition(":")[2] for word in re.split(r'[,;|\s"]', line) if word]
+    values = [cells.kind(word) in ("number", "time") or cells.has_unit(word) for word in words]
+    return bool(values) and values[0] and 2 * sum(values) > len(words)

@@ -1,10 +1,8 @@
-"""Cuts bytes into lines and decodes each by itself, so that a garbled byte costs only its line."""
+"""Cuts bytes into lines and decodes them, so that a garbled byte costs only its line."""
 
 import codecs
 import re
 from collections.abc import Collection
-
-from protocol.errors import InputError
 
 _UNDECODABLE = "\ufffd"
 _BYTE_ORDER_MARK = "\ufeff"
@@ -45,19 +43,22 @@ class Text:
 
     def decode(self, lines: list[bytes]) -> list[str]:
         """The lines with plain line feeds, and with a stand-in for what is not text."""
-        texts = [line.decode(self.encoding, "replace") for line in lines]
-        return [
-            text.replace(_BYTE_ORDER_MARK, "").replace("\r\n", "\n").replace("\r", "\n")
-            for text in texts
-        ]
+        return [self._plain(line) for line in lines]
 
+    def decode_all(self, data: bytes, before: bytes = b"") -> str:
+        """Whole lines as one text. `before` is as for `split`."""
+        if before.endswith(self._return):
+            data = data.removeprefix(self._feed)
+        text = self._plain(data)
+        # In a wide encoding, a lost byte would garble all the lines after it.
+        if self.unit > 1 and (is_garbled(text) or text.count("\n") < data.count(self._feed)):
+            lines = self.decode(self.split(data))
+            return "".join(line.rstrip("\n") + "\n" if is_garbled(line) else line for line in lines)
+        return text
 
-def require_encoding(name: str) -> None:
-    """Refuse a name that Python knows no encoding of text by."""
-    try:
-        "\n".encode(name)
-    except (LookupError, ValueError):
-        raise InputError(f"--encoding {name} is unknown. Give one such as cp1252.") from None
+    def _plain(self, data: bytes) -> str:
+        text = data.decode(self.encoding, "replace").replace(_BYTE_ORDER_MARK, "")
+        return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def is_garbled(text: str) -> bool:

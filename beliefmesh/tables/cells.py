@@ -23,6 +23,7 @@ _TIME = re.compile(
     r"|\d{4}-\d\d$|\d{8}[t_ -]\d{4}|\d+:\d\d|\d\d\.\d\d\.\d\d$|\d+ days? \d)",
     re.IGNORECASE,
 )
+_WITH_UNIT = re.compile(r"[<>$€£]? ?[+-]?\d[\d.,]* ?([^\d\s]{1,6}|[^\d\s][23](/[^\d\s]{1,3})?)?")
 _SWITCH = dict.fromkeys(["true", "on", "yes"], "1") | dict.fromkeys(["false", "off", "no"], "0")
 
 
@@ -31,6 +32,13 @@ def tidy(cell: object) -> str:
     if isinstance(cell, float) and cell.is_integer():
         cell = int(cell)
     return unicodedata.normalize("NFC", str(cell)).strip()
+
+
+def written(cell: object, decimal: str | None) -> str:
+    """As `tidy`, but a cell that is a number already gets the mark of the table's other cells."""
+    return (
+        tidy(cell).replace(".", ",") if decimal == "," and isinstance(cell, float) else tidy(cell)
+    )
 
 
 def fold(text: str) -> str:
@@ -68,6 +76,24 @@ def number(text: str, decimal: str | None) -> float | None:
 def is_number(text: str) -> bool:
     """Whether a cell is a number under either decimal mark."""
     return number(text, ".") is not None or number(text, ",") is not None
+
+
+def has_unit(text: str) -> bool:
+    """Whether a cell is a number with a unit, such as `3.8 bar`."""
+    return bool(_WITH_UNIT.fullmatch(text)) and not is_number(text)
+
+
+def kind(text: str) -> str:
+    """Whether a cell is a "blank", a "number", a "time" or "text"."""
+    if is_blank(text):
+        return "blank"
+    return "number" if is_number(text) else "time" if is_time(text) else "text"
+
+
+def words(name: str) -> str:
+    """`sampleID` as `sample id`, and `Time (s)` as `time s`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-zA-Z])", " ", name)
+    return " ".join(re.findall(r"[^\W_]+", fold(spaced))) or "index" * (name == "#")
 
 
 def decimal_mark(texts: Iterable[str]) -> str | None:

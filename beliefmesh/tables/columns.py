@@ -1,6 +1,7 @@
 """Decides which columns of a table are sensors, and says why the others are not."""
 
 import re
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -8,9 +9,10 @@ import numpy as np
 
 from agent.models.episodes import Episodes
 from beliefmesh.config.experiment import require_name
-from beliefmesh.tables import cells
-from beliefmesh.tables.reader import UNNAMED
+from beliefmesh.tables import cells, stand_ins
+from beliefmesh.tables.clock import CLOCK_NAME, UNIT, epoch_unit
 from beliefmesh.tables.recordings import Labelled, Recordings
+from beliefmesh.tables.table import UNNAMED
 from protocol.arrays import Floats, Ints
 from protocol.errors import InputError
 
@@ -18,19 +20,15 @@ _MOST_SYMBOLS = 1000
 _FEWEST_TICKS = 10  # fewer rises could be a setting that goes with the state
 _SAMPLED_ROWS = 128
 _TOP_ROWS = 1000
+_TOLERANCE = 1e-9
+_Bucket = tuple[int, int, int]
 
-_UNIT = r"( (s|ms|us|ns|sec|secs|seconds|min|minutes|h|hours|days|utc|local|gmt))?"
-_CLOCK_NAME = re.compile(
-    r"((unix|epoch|utc|local|elapsed|relative|gps|system) ?)?"
-    rf"(date ?time|(\w+ )?time ?stamp|time|date|epoch|elapsed|time ?step){_UNIT}"
-    r"|year|month|day|hour|minute|weekday|day of (week|year)"
-)
+_CALENDAR_NAME = re.compile(r"year|month|day|hour|minute|weekday|day of (week|year)")
 _COUNTER_NAME = re.compile(
     r"unnamed 0|(\w+ )?id|index|idx|row ?names?|episode|recording|session|subject|trial"
-    r"|(row|line|record|sample|run|serial|seq|sequence) ?(no|nr|num|number|index)|row"
+    r"|(row|line|record|sample|run|serial|seq|sequence) ?(no|nr|num|number|index)|row|record"
 )
-_HINTING_NAME = re.compile(rf"(t|ts|n|no|nr|i|seq|step|sample|tick|frame|.*time.*){_UNIT}")
-_WITH_UNIT = re.compile(r"[<>$€£]? ?[+-]?\d[\d.,]* ?[^\d\s]{0,6}")
+_HINTING_NAME = re.compile(rf"(t|ts|n|no|nr|i|seq|step|sample|tick|frame|.*time.*){UNIT}")
 
 
 @dataclass(frozen=True)
@@ -50,16 +48,18 @@ def choose_columns(
     ignored: Collection[str],
     models: dict[str, object],
     default_model: object,
+    seek_stand_ins: bool,
 ) -> tuple[list[Column], dict[str, str]]:
     """The sensors among `wanted` or all columns, and the others with the reason for each.
 
     A column that the user names, in `wanted` or in `models`, is never taken for a clock.
     """
     columns, left_out = [], {}
+    recorded, evident = set(observed.names if observed else ()), set(evidence.names)
     for name in wanted or evidence.names:
         if name in evidence.roles or name in ignored:
             left_out[name] = evidence.roles.get(name, "is ignored")
-        elif observed and name not in observed.names and not wanted:
+        elif observed and name not in recorded and not wanted:
             left_out[name] = "is not in the observations"
         else:
             as_symbols = models.get(name, default_model) == "categorical"
@@ -68,8 +68,10 @@ def choose_columns(
                 left_out[name] = found
             else:
                 columns.append(found)
+                if seek_stand_ins and found.symbols is None:
+                    _refuse_stand_ins(found, evidence, observed)
     if observed and not wanted:
-        extra = [name for name in observed.names if name not in evidence.names]
+        extra = [name for name in observed.names if name not in evident]
         left_out |= {name: "is not in the evidence" for name in extra if UNNAMED not in name}
     copies = find_copies(columns)
     left_out |= {name: f"repeats {first}" for name, first in copies.items()}
@@ -79,18 +81,32 @@ def choose_columns(
 def find_copies(columns: list[Column]) -> dict[str, str]:
     """The columns that equal an earlier one, if only in other units, and that one's name."""
     copies: dict[str, str] = {}
-    alike: dict[tuple[int, int], list[tuple[Column, Floats]]] = {}
-    for column in columns:
-        sizes = len(column.evidence.values), len(column.observed)
-        stride = max(1, max(sizes) // _SAMPLED_ROWS)
-        sample, others = _shape(column, stride), alike.setdefault(sizes, [])
-        for other, other_sample in others:
-            if _same(sample, other_sample) and _same(_shape(column, 1), _shape(other, 1)):
+    sampled = [_bucket(column, _SAMPLED_ROWS) for column in columns]
+    crowds = Counter(sampled)
+    alike: dict[_Bucket, list[Column]] = {}
+    for column, bucket in zip(columns, sampled, strict=True):
+        if sum(crowds[near] for near in _around(bucket)) == 1:
+            continue
+        bucket = _bucket(column, None)  # a sample does not part columns that are nearly always 0
+        for other in (other for near in _around(bucket) for other in alike.get(near, [])):
+            if np.abs(_shape(column, 1) - _shape(other, 1)).max() <= _TOLERANCE:
                 copies[column.name] = other.name
                 break
         else:
-            others.append((column, sample))
+            alike.setdefault(bucket, []).append(column)
     return copies
+
+
+def _bucket(column: Column, rows: int | None) -> _Bucket:
+    """A column's sizes and a weighted mean of so many rows, in which copies differ by 1 at most."""
+    sizes = len(column.evidence.values), len(column.observed)
+    shape = _shape(column, max(1, max(sizes) // rows) if rows else 1)
+    weights = np.random.default_rng(0).random(len(shape))
+    return *sizes, int(np.average(shape, weights=weights) // (2 * _TOLERANCE))
+
+
+def _around(bucket: _Bucket) -> list[_Bucket]:
+    return [(*bucket[:2], bucket[2] + step) for step in (-1, 0, 1)]
 
 
 def _shape(column: Column, stride: int) -> Floats:
@@ -101,16 +117,25 @@ def _shape(column: Column, stride: int) -> Floats:
     return np.where(np.isnan(values), -1, (values - least) / (span or 1))
 
 
-def _same(one: Floats, other: Floats) -> bool:
-    return bool(np.abs(one - other).max() <= 1e-9)
+def _refuse_stand_ins(column: Column, evidence: Labelled, observed: Recordings | None) -> None:
+    span = stand_ins.span_of(column.evidence.values)
+    for source, readings in (evidence, column.evidence.values), (observed, column.observed):
+        for value in stand_ins.stand_ins(readings, span):
+            if source and value not in stand_ins.plausible(readings, span):
+                row = int((source.readings(column.name, None) == value).argmax())
+                raise InputError(
+                    f"{source.place(row)}: in the column {column.name!r}, "
+                    f"{stand_ins.explain(value)}."
+                )
 
 
 def _column(
     evidence: Labelled, observed: Recordings | None, name: str, as_symbols: bool, named: bool
 ) -> Column | str:
     """The column, or why it is no sensor."""
-    kind, words = evidence.kind(name), _words(name)
-    if kind == "time" or (not named and _CLOCK_NAME.fullmatch(words)):
+    kind, words = evidence.kind(name), cells.words(name)
+    clock = CLOCK_NAME.fullmatch(words) or _CALENDAR_NAME.fullmatch(words)
+    if kind == "time" or (clock and not named):
         return "holds times"
     if not named and (_COUNTER_NAME.fullmatch(words) or name == f"{UNNAMED} 1"):
         return "numbers or names the rows"
@@ -134,12 +159,6 @@ def _column(
     return Column(
         name, symbols, episodes, observed.readings(name, symbols) if observed else readings[:0]
     )
-
-
-def _words(name: str) -> str:
-    """`sampleID` as `sample id`, and `Time (s)` as `time s`."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-zA-Z])", " ", name)
-    return " ".join(re.findall(r"[^\W_]+", cells.fold(spaced))) or "index" * (name == "#")
 
 
 def _is_clock(readings: Floats, starts: Ints, hinted: bool) -> bool:
@@ -170,15 +189,15 @@ def _steps(readings: Floats, starts: Ints) -> tuple[Floats, Floats]:
 
 def _is_shuffled_clock(readings: Floats, hinted: bool) -> bool:
     least, most = np.fmin.reduce(readings), np.fmax.reduce(readings)
-    if hinted and any(9e8 * unit < least and most < 3e9 * unit for unit in (1, 1e3, 1e6, 1e9)):
-        return True  # seconds since 1970, or a fraction of them
+    if hinted and epoch_unit(readings):
+        return True
     if len(readings) < 2 * _FEWEST_TICKS or most - least != len(readings) - 1:
         return False
     return bool((np.diff(np.sort(readings)) == 1).all())
 
 
 def _refuse_units(symbols: list[str], name: str, origin: str) -> None:
-    numeric = [symbol for symbol in symbols if _WITH_UNIT.fullmatch(symbol)]
+    numeric = [symbol for symbol in symbols if cells.has_unit(symbol) or cells.is_number(symbol)]
     if len(numeric) > max(8, len(symbols) / 2):
         raise InputError(
             f"{origin}: the column {name!r} holds numbers with units, such as {numeric[0]!r}. "

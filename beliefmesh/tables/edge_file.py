@@ -1,7 +1,7 @@
 """Reads an edge file or a contact trace: source, target and, optionally, time."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,8 +11,9 @@ import pandas as pd
 from beliefmesh.config.options import GraphSpec
 from beliefmesh.tables import cells, times
 from beliefmesh.tables.layout import Hints
-from beliefmesh.tables.reader import Table, read_table
+from beliefmesh.tables.reader import read_table
 from beliefmesh.tables.readings import without_last_blanks
+from beliefmesh.tables.table import Table
 from coordinator.edges import Edges, strong_groups
 from protocol import limits
 from protocol.arrays import Array, Floats, Ints
@@ -40,16 +41,23 @@ class Contacts:
     period: int
 
 
-def read_contacts(path: Path, spec: GraphSpec) -> Contacts:
-    """Read the file. Without times, every edge is in every round."""
+def read_contacts(
+    path: Path, spec: GraphSpec, encoding: str = "utf-8", listed: Collection[str] = ()
+) -> Contacts:
+    """Read the file. Without times, every edge is in every round.
+
+    `listed` are the agents that the experiment names.
+    """
     # One letter is as likely an agent's name as a column's.
     marks = ["source", "target", "src", "sender", "node1", "fromnodeid", "from"]
-    table = without_last_blanks(read_table(path, Hints(marks, texts=None)))
+    hints = Hints(marks, texts=None, encoding=encoding)
+    table = without_last_blanks(read_table(path, hints))
     if len(table) == 0:
         raise InputError(f"{path} has no edges. Add rows of source, target and time.")
     source, target, clock = _roles(table, spec.edge_columns)
     ends = np.column_stack([_filled(table, source), _filled(table, target)])
     numbers, nodes = pd.factorize(ends.ravel())
+    _require_one_spelling(list(nodes), listed, path)
     sources, targets = numbers.reshape(-1, 2).T.astype(np.int64)
     if clock:
         offset = _rounds(table, clock, spec)
@@ -62,6 +70,17 @@ def read_contacts(path: Path, spec: GraphSpec) -> Contacts:
         offset = np.tile(offset, 2)
     contacts = Contacts(list(nodes), offset, sources, targets, int(offset.max()) + 1)
     return _largest_part(contacts, path) if spec.largest_part else contacts
+
+
+def _require_one_spelling(nodes: list[str], listed: Collection[str], path: Path) -> None:
+    spelled: dict[str, str] = {}
+    for node in nodes:
+        other = spelled.setdefault(cells.fold(node), node)
+        if other != node and not (other in listed and node in listed):
+            raise InputError(
+                f"{path} has the ids {other!r} and {node!r}. Spell them alike, or, if they are "
+                "two agents, list both in an experiment file."
+            )
 
 
 def _largest_part(contacts: Contacts, path: Path) -> Contacts:

@@ -3,8 +3,8 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 
 from beliefmesh.tables import cells
 from protocol.errors import InputError
@@ -13,11 +13,17 @@ HEAD_LINES = 200
 SPACES = " "
 """The separator that stands for any run of spaces and tabs."""
 
+STAMP = re.compile(r"^(\d\d:\d\d:\d\d(?:[.:]\d+)?) -> ", re.MULTILINE)
+"""What Arduino's serial monitor puts before every line, the header included."""
+
 _SEPARATORS = "\t", ";", "|", ",", SPACES
 # Not a comment: a first cell such as #N/A, #DIV/0! or #7.
 _COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?]|\d)|%(\s|%|$)|```|\"?sep=.\"?\s*$)")
 _OPEN = re.compile(r'(^|[,;\t|])"[^"]*$')
 _HOLDS_A_READING = re.compile(r"\d[.,]\d|\d\d|\s\d$")
+_TITLE = re.compile(r'"?TOA5\b|\*\*\*End_of_Header')  # Campbell's and LabVIEW's
+_PAIRS = re.compile(r'\{?(\s*"?[^\W\d][^:=,;\t]*[:=] ?[-+]?\d[\d.]*[^\s\d,;:/-]*[,;\s]*)+')
+_REMARK = re.compile(r"(comment|note|remark|annotation)s?")
 _MOST_SAMPLED_CELLS = 4000
 
 
@@ -35,6 +41,17 @@ class Layout:
     """The columns that do not look like numbers."""
     skip: int
     """The lines above the data."""
+    typed: list[int] = field(default_factory=list)
+    """The columns that look like numbers or times."""
+    stamped: bool = False
+
+    @property
+    def least(self) -> int:
+        """The cells that a row must have. It may end before a remark, or a column with no name."""
+        for place in range(len(self.names), 0, -1):
+            if (name := self.names[place - 1]) and not _REMARK.fullmatch(name.casefold()):
+                return place
+        return 1
 
 
 @dataclass(frozen=True)
@@ -47,6 +64,7 @@ class Hints:
     """The columns to keep as text, whatever they look like; None for all."""
     decimal: str | None = None
     sheet: str | None = None
+    encoding: str = "utf-8"
 
 
 def positional_names(count: int) -> list[str]:
@@ -58,13 +76,16 @@ def find_layout(
     lines: Sequence[str], origin: str, hints: Hints, separator: str | None = None
 ) -> Layout:
     """The layout of a table that begins with these complete lines. A header alone will do."""
+    stamped = 2 * sum(bool(STAMP.match(line)) for line in lines) > len(lines)
+    lines = [STAMP.sub("", line) for line in lines] if stamped else lines
     filled = {place: line for place, line in _records(lines) if line.strip(' \t\r\n,;"')}
     body = {place: line for place, line in filled.items() if not _COMMENT.match(line)}
     comments = {place: line for place, line in filled.items() if place not in body}
     body = body or {place: comments.pop(place).lstrip("#% ") for place in list(comments)[-1:]}
     if not body:
         raise InputError(f"{origin} is empty. Export it again.")
-    sample = _sample(body)
+    sample = _sample(_first_table(body, hints))
+    _refuse_pairs(list(sample.values()), origin)
     separator = separator or _separator(list(sample.values()))
     rows = {place: split_line(line, separator) for place, line in sample.items()}
     width = _usual_width(list(rows.values()))
@@ -78,10 +99,14 @@ def find_layout(
         skip = min(skip, next((at for at, row in rows.items() if len(row) == width), skip))
         above = [line for place, line in comments.items() if place < skip]
         names = _commented_header(above[-1], separator, width) if above else None
+        titles = [row for place, row in rows.items() if place < skip]
+        if names is None and titles and _is_short_header(titles[-1], separator, width):
+            names = titles[-1]
     else:
         names, skip = rows[header], header + 1
-        below = next((place for place in rows if place > header), None)
-        if below is not None and _is_units(rows[below], typed):
+        for below in (place for place in rows if place > header):
+            if not _is_units(rows[below], typed):
+                break
             skip = below + 1
     data = [row for place, row in rows.items() if place >= skip]
     if names is not None and data:
@@ -90,7 +115,58 @@ def find_layout(
     texts = [place for place in range(len(names)) if data and typed.get(place) != "number"]
     marked = {cell for row in data for cell in row if "," in cell or "." in cell}
     decimal = hints.decimal or cells.decimal_mark(marked)
-    return Layout(separator, decimal, names, named, texts, skip)
+    return Layout(separator, decimal, names, named, texts, skip, list(typed), stamped)
+
+
+def are_names(row: list[str], known: Collection[str]) -> bool:
+    """Whether cells are a header: no values, and mostly names that are `known` when folded."""
+    filled = [cell for cell in row if cell]
+    if any(cell[0].isdigit() and cells.kind(cell) != "text" for cell in filled):
+        return False
+    names = {cells.fold(cell) for cell in filled}
+    count = sum(name in known for name in names)
+    return 2 * count > len(filled) or (count > 1 and 2 * count >= len(known))
+
+
+def opens_quote(line: str) -> bool:
+    """Whether a line with an odd number of quotes ends inside a quoted cell."""
+    return bool(_OPEN.search(line))
+
+
+def _first_table(body: dict[int, str], hints: Hints) -> dict[int, str]:
+    """The lines from a sure header, or from a preamble's sure end, up to the next header."""
+    known = {cells.fold(name) for name in hints.names}
+    headers: list[tuple[int, int]] = []
+    for place, line in body.items():
+        if not line.lstrip('" -')[:1].isdigit():
+            row = [cell.strip(' "\r\n') for cell in re.split(r"[,;|\t]", line)]
+            if len(row) > 1 and are_names(row, known):
+                headers.append((place, len(row)))
+    widest = max((width for _, width in headers), default=0)
+    tops = [place for place, width in headers if 2 * width > widest]
+    titles = [place for place, line in body.items() if _TITLE.match(line)][:2]
+    after = titles[-1 if "***" in body[titles[0]] else 0] + 1 if titles else 0
+    top, end = (tops or [after])[0], [*tops, HEAD_LINES, HEAD_LINES][1]
+    earlier = [line for place, line in body.items() if place < top]
+    if tops and earlier and all(line.lstrip("-")[:1].isdigit() for line in earlier[-2:]):
+        top = 0  # rows may come before a logger first writes its header
+    return {place: line for place, line in body.items() if top <= place < end} or body
+
+
+def _refuse_pairs(lines: list[str], origin: str) -> None:
+    later = [line.strip() for line in lines[len(lines) // 2 :]]
+    if all(_PAIRS.match(line) and line[-1:] != ":" for line in later):
+        raise InputError(
+            f"{origin} has name:value pairs, such as {later[0]!r:.60}, and is no table. "
+            "Write the names once, as a header, and then only the values."
+        )
+
+
+def _is_short_header(row: list[str], separator: str, width: int) -> bool:
+    """Whether the line above the data is a header that lacks names, as opposed to a title."""
+    names = [cell for cell in row if cell]
+    enough = 2 * len(names) > width if separator == SPACES else len(names) > 1
+    return enough and all(cells.kind(name) == "text" and name[-1] != ":" for name in names)
 
 
 def _records(lines: Sequence[str]) -> Iterator[tuple[int, str]]:
@@ -115,14 +191,14 @@ def is_filler(line: str) -> bool:
     return not line.strip() or bool(_COMMENT.match(line))
 
 
-def split_line(line: str, separator: str) -> list[str]:
+def split_line(line: str, separator: str, tidy: Callable[[str], str] = cells.tidy) -> list[str]:
     """A line's cells."""
     line = line.replace("\t", " ").strip() if separator == SPACES else line.rstrip("\r\n")
     try:
         row = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
     except csv.Error:  # a cell too long for the csv module, so not the right separator
         row = [line]
-    return [cells.tidy(cell) for cell in row]
+    return [tidy(cell) for cell in row]
 
 
 def _usual_width(rows: list[list[str]]) -> int:
@@ -143,18 +219,14 @@ def _separator(lines: list[str]) -> str:
     return "\t"  # one column
 
 
-def _kind(cell: str) -> str:
-    if cells.is_blank(cell):
-        return "blank"
-    return "number" if cells.is_number(cell) else "time" if cells.is_time(cell) else "text"
-
-
 def _typed_columns(rows: list[list[str]], width: int) -> dict[int, str]:
     """The columns that hold numbers or times, going by the later rows."""
     typed = {}
+    valued = [row for row in rows if any(cells.kind(cell) in ("number", "time") for cell in row)]
+    rows = valued if valued and valued[-1] is rows[-1] else rows  # units may outnumber the data
     later = rows[len(rows) // 2 :]
     for place in range(width):
-        kinds = Counter(_kind(row[place]) for row in later if place < len(row))
+        kinds = Counter(cells.kind(row[place]) for row in later if place < len(row))
         kind = max(["number", "time", "text"], key=lambda kind: kinds[kind])
         if kinds[kind] and kind != "text":
             typed[place] = kind
@@ -163,7 +235,7 @@ def _typed_columns(rows: list[list[str]], width: int) -> dict[int, str]:
 
 def _votes(row: list[str], typed: dict[int, str]) -> tuple[int, int]:
     """How many of a row's cells in typed columns are values, and how many are words."""
-    kinds = [_kind(row[place]) for place in typed if place < len(row)]
+    kinds = [cells.kind(row[place]) for place in typed if place < len(row)]
     return kinds.count("number") + kinds.count("time"), kinds.count("text")
 
 
@@ -188,7 +260,7 @@ def _header_line(
         numbered = hints.texts is not None and width > 2 and row in (counting, ["", *counting[:-1]])
         if names & wanted or (wide and words > values) or (numbered and not ranks):
             ranks[place] = len(names & wanted), len(row) >= width, len(names), -place
-        elif _fits(row, typed, width):
+        elif _fits(row, typed, width) and (ranks or not words):
             break
         elif values > words and any(len(rows[at]) == len(row) < 2 * ranks[at][0] for at in ranks):
             break  # data under a narrower header, which a later one must not hide

@@ -1,136 +1,37 @@
-"""The one reader of users' tables: text, spreadsheets, Parquet, data frames and arrays."""
+"""The one reader of users' tables: text, spreadsheets and Parquet.
+
+Text goes through `find_layout`, a `Sifter` and `parse_block`, whether it is recorded or live.
+"""
 
 import io
 import itertools
 import lzma
-import re
 import warnings
 import zlib
-from collections import Counter
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
 
 from beliefmesh.tables import cells
-from beliefmesh.tables.layout import (
-    HEAD_LINES,
-    SPACES,
-    Hints,
-    Layout,
-    find_layout,
-    positional_names,
-)
+from beliefmesh.tables.encoding import refuse_utf8, undecodable
+from beliefmesh.tables.layout import HEAD_LINES, SPACES, Hints, find_layout
+from beliefmesh.tables.lines import LONGEST_CELL, TOTAL, Block, Fault, Sifter
 from beliefmesh.tables.sources import COMPRESSED, PARQUET, SPREADSHEETS
-from protocol.arrays import Bools, Floats, Ints
+from beliefmesh.tables.table import Table, as_table, distinct_names
+from beliefmesh.tables.workbook import load_workbook, sheet_text
+from protocol.arrays import Bools
 from protocol.errors import InputError, listing
 
-UNNAMED = "unnamed column"
-_LARGEST = 1e150  # beyond this, squares overflow, and loggers mean "no reading"
-_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|average|mean):?")
-_NOT_DATA = re.compile(r"#\s|#$|```")
-_SAMPLED_CELLS = 300
-
-
-@dataclass(frozen=True)
-class Table:
-    """Named columns of cells. The frame's index holds the numbers by which messages name rows."""
-
-    frame: pd.DataFrame
-    origin: str
-    named: bool
-    decimal: str | None = "."
-    unit: Literal["line", "row", "column"] = "row"
-
-    def __len__(self) -> int:
-        return len(self.frame)
-
-    @property
-    def names(self) -> list[str]:
-        """The columns' names, which differ in more than letter case."""
-        return list(self.frame.columns)
-
-    def place(self, row: int | np.integer[Any]) -> str:
-        """How messages name a row."""
-        return f"{self.origin}, {self.unit} {self.frame.index[int(row)]}"
-
-    def renamed(self, names: list[str]) -> "Table":
-        """The same cells under other names."""
-        return replace(self, frame=self.frame.set_axis(names, axis=1))
-
-    def kind(self, name: str) -> Literal["blank", "number", "time", "text"]:
-        """What most of a column's cells hold."""
-        column = self.frame[name]
-        if column.dtype.kind in "mM":
-            return "time"
-        if column.dtype.kind in "iuf":
-            return "number" if column.notna().any() else "blank"
-        spaced = np.linspace(0, len(column) - 1, min(len(column), _SAMPLED_CELLS)).astype(int)
-        texts = [cells.tidy(cell) for cell in column.iloc[spaced].dropna()]
-        filled = [text for text in texts if not cells.is_blank(text)]
-        filled = filled or [text for text in self.texts(name)[1] if not cells.is_blank(text)]
-        if not filled:
-            return "blank"
-        if 2 * sum(map(cells.is_number, filled)) >= len(filled):
-            return "number"
-        return "time" if 2 * sum(map(cells.is_time, filled)) >= len(filled) else "text"
-
-    def texts(self, name: str) -> tuple[Ints, list[str]]:
-        """Each row's place in a list of the column's distinct texts. An empty cell is ""."""
-        try:
-            codes, found = pd.factorize(self.frame[name])
-        except TypeError:
-            raise InputError(
-                f"{self.origin}: the column {name!r} holds lists. Give one reading per cell."
-            ) from None
-        tidied = np.array([*map(cells.tidy, found.tolist()), ""], object)
-        merged, texts = pd.factorize(tidied if (codes < 0).any() else tidied[:-1])
-        return merged[codes].astype(np.int64), list(texts)
-
-    def numbers(self, name: str, remedy: str = "Correct it, or leave the cell blank.") -> Floats:
-        """A column as numbers, with NaN where there is no reading."""
-        column = self.frame[name]
-        if column.dtype.kind in "iufb":
-            values = column.to_numpy(float, na_value=np.nan)
-        else:
-            values = np.full(len(column), np.nan)
-            if column.dtype.kind == "O" and self.decimal != ",":  # most cells are plain numbers
-                values[:] = pd.to_numeric(column.to_numpy(object), errors="coerce")
-            rest = np.isnan(values)
-            values[rest] = replace(self, frame=column[rest].to_frame())._spelled(name, remedy)
-        if len(values) and max(np.fmax.reduce(values), -np.fmin.reduce(values)) > _LARGEST:
-            return np.where(np.abs(values) > _LARGEST, np.nan, values)
-        return values
-
-    def garbled(self, name: str) -> Bools:
-        """The rows for which `numbers` refuses a column."""
-        codes, texts = self.texts(name)
-        return np.array([self._number(text) is None for text in texts])[codes]
-
-    def _spelled(self, name: str, remedy: str) -> Floats:
-        """Numbers however they are written, at the cost of a call for each distinct text."""
-        codes, texts = self.texts(name)
-        parsed = [self._number(text) for text in texts]
-        if None in parsed:
-            text = texts[parsed.index(None)]
-            if cells.is_number(text):
-                remedy = "Write all numbers alike, and give their mark: --decimal , or ."
-            row = int((codes == parsed.index(None)).argmax())
-            raise InputError(
-                f"{self.place(row)}: {text!r:.60} in the column {name!r} is not clearly a "
-                f"number. {remedy}"
-            )
-        return np.array(parsed, float)[codes]
-
-    def _number(self, text: str) -> float | None:
-        value = cells.number(text, self.decimal)
-        if value is not None:
-            return value
-        symbol = cells.symbol(text, self.decimal)
-        return np.nan if symbol in (None, "none") else {"0": 0.0, "1": 1.0}.get(symbol)
+_MOST_TORN = 0.05  # of the lines; more are a habit of the writer, and no accident
+_PIECE = 2**22  # characters
+_THREADS = 4
+_STAMP = "time"
 
 
 def read_table(path: Path, hints: Hints) -> Table:
@@ -140,166 +41,157 @@ def read_table(path: Path, hints: Hints) -> Table:
         if suffix in PARQUET:
             return as_table(_read_binary(pd.read_parquet, path), str(path))
         if suffix in SPREADSHEETS:
-            return replace(_read_text(_sheet(path, hints), str(path), hints, "\t"), unit="row")
-        with COMPRESSED.get(suffix, open)(path, "rb") as file:
-            return _read_text(file if path.is_file() else io.BytesIO(file.read()), str(path), hints)
-    except UnicodeDecodeError:
-        raise InputError(
-            f"{path} is not UTF-8 text. Save it as CSV in UTF-8, as .xlsx or as .parquet."
-        ) from None
+            text, decimal = sheet_text(_read_binary(load_workbook, path), path, hints)
+            hints = replace(hints, decimal=decimal, encoding="utf-8")
+            return replace(_read_text(io.StringIO(text), str(path), hints, "\t"), unit="row")
+        with COMPRESSED.get(suffix, open)(path, "rt", encoding=hints.encoding) as file:
+            return _read_text(file, str(path), hints)
+    except UnicodeError:
+        raise undecodable(str(path), hints.encoding) from None
     except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"Cannot read {path}: {reason}. Check the path and the file.") from None
 
 
-def parse_rows(
-    file: IO[Any] | Path, layout: Layout, origin: str, hints: Hints, first: int
-) -> Table:
-    """Read complete lines of data from line `first` of a file, where an open one must stand."""
-    skipped = first - 1 if isinstance(file, Path) else 0
-    names, spaced = _distinct(layout.names, origin), layout.separator == SPACES
-    kept = {cells.fold(name) for name in (names if hints.texts is None else hints.texts)}
-    texts = {*layout.texts, *(at for at, name in enumerate(names) if cells.fold(name) in kept)}
-    spare = len(names)  # catches cells beyond the header's
-    blanks: dict[Any, list[str]] = {
-        place: cells.BLANKS for place in range(spare) if place not in texts
-    }
-    blanks[spare] = [""]
-    if spaced:  # there, an empty last cell means that the line is short
-        blanks[spare - 1] = [] if spare - 1 in texts else cells.BLANKS[1:]
+def parse_block(block: Block, origin: str, hints: Hints) -> Table:
+    """The cells of whole rows."""
+    layout, places = block.layout, range(len(block.layout.names))
+    kept = {cells.fold(name) for name in (layout.names if hints.texts is None else hints.texts)}
+    texts = {*layout.texts, *(at for at in places if kept and cells.fold(layout.names[at]) in kept)}
+    blanks: dict[Any, list[str]] = {at: cells.BLANKS for at in places if at not in texts}
+    # Under a header of the full width, rows may be shorter, or have empty cells to spare.
+    header = layout.separator.join("c" * len(places)).encode() + b"\n"
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-            warnings.simplefilter("error", pd.errors.ParserWarning)
-            frame = pd.read_csv(
-                file, sep=r"\s+" if spaced else layout.separator, decimal=layout.decimal or ".",
-                names=range(spare + 1), index_col=False, dtype=dict.fromkeys(texts, object),
-                na_values=blanks, keep_default_na=False,
-                skipinitialspace=True, skip_blank_lines=False, skiprows=skipped, compression=None,
-            )  # fmt: skip
-    except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
-        line = re.search(r"in line (\d+)", str(error))
-        where = f"{origin}, line {int(line[1]) + first - 1 - skipped}" if line else origin
-        if isinstance(error, pd.errors.ParserWarning):  # which only the first line causes
-            where = f"{origin}, line {first}"
+        frame = pd.read_csv(
+            io.BytesIO(header + block.data), header=0, names=places, usecols=places,
+            sep=r"\s+" if layout.separator == SPACES else layout.separator, index_col=False,
+            decimal=layout.decimal or ".", dtype=dict.fromkeys(texts, object), na_values=blanks,
+            keep_default_na=False, skipinitialspace=True, skip_blank_lines=False, low_memory=False,
+        )  # fmt: skip
+        frame.index = pd.Index(block.numbers)
+    except ValueError:
         raise InputError(
-            f"{where}: a line has more than {spare} cells, or a quote is never closed. Correct it."
+            f"{origin}: the quotes from line {block.numbers[0]} on do not pair up. Correct them."
         ) from None
-    frame.index += first
-    frame = frame.iloc[_data_rows(frame)] if len(frame) else frame
-    table = Table(frame.iloc[:, :spare], origin, layout.named, layout.decimal, "line")
-    for row in np.flatnonzero(~_empty(frame[spare])):
-        raise InputError(
-            f"{table.place(row)} has more than {spare} cells. "
-            "Put quotes around any cell that holds the separator."
-        )
-    if spaced and frame[spare - 1].dtype.kind == "O":
-        for row in np.flatnonzero(frame[spare - 1].to_numpy() == ""):
-            raise InputError(
-                f"{table.place(row)} has fewer than {spare} cells, and spaces do not show which "
-                "is missing. Write NA in its place."
-            )
-    return table.renamed(names)
+    filled = _filled_rows(frame)
+    frame.columns = pd.Index(distinct_names(layout.names, origin))
+    if block.stamps is not None and layout.named and _STAMP not in map(cells.fold, layout.names):
+        frame[_STAMP] = block.stamps
+    frame = frame if filled.all() else frame[filled]
+    return Table(frame, origin, layout.named, layout.decimal, "line")
 
 
-def as_table(value: Any, origin: str) -> Table:
-    """A data frame, a mapping of columns, or an array with a row for each time."""
-    if hasattr(value, "to_pandas"):
-        value = value.to_pandas()
-    try:
-        if not isinstance(value, Mapping | pd.Series | pd.DataFrame) and np.ndim(value) == 0:
-            raise ValueError
-        frame = pd.DataFrame(value).infer_objects()
-    except (ValueError, TypeError):
-        raise InputError(
-            f"{origin} is {value!r:.60}. Give a file, a data frame, or an array of rows × sensors."
-        ) from None
-    named = not frame.columns.equals(pd.RangeIndex(frame.shape[1]))
-    if named and any(name is not None and name not in frame for name in frame.index.names):
-        frame = frame.reset_index()
-    names = [cells.tidy(name) for name in frame.columns]
-    names = _distinct(names, origin) if named else positional_names(len(names))
-    frame = frame.set_axis(names, axis=1).set_axis(pd.RangeIndex(1, len(frame) + 1))
-    return Table(frame, origin, named)
-
-
-def _read_text(file: IO[bytes], origin: str, hints: Hints, separator: str | None = None) -> Table:
-    text = io.TextIOWrapper(file, "utf-8", newline="")
-    head = list(itertools.islice(text, HEAD_LINES))
-    sizes = [len(line.encode()) for line in head]
-    head[:1] = [line.removeprefix("\ufeff") for line in head[:1]]
-    if any(line.count("\0") > len(line) / 3 for line in head):
-        raise InputError(f"{origin} is not UTF-8 text. Save it as CSV in UTF-8.")
+def _read_text(file: IO[str], origin: str, hints: Hints, separator: str | None = None) -> Table:
+    head = list(itertools.islice(file, HEAD_LINES))
+    if any(line.count("\0") > len(line) / 3 for line in head[:1]):
+        raise undecodable(origin, hints.encoding)
+    refuse_utf8("".join(head), hints.encoding, origin)
+    head = [line.replace("\ufeff", "") for line in head]
     layout = find_layout(head, origin, hints, separator)
-    file.seek(sum(sizes[: layout.skip]))
-    # Given a path, pandas reads on several cores. It would count a quoted line break as no line.
-    whole_lines = all(line.count('"') % 2 == 0 and "\n" in line for line in head[: layout.skip])
-    source = Path(file.name) if isinstance(file, io.BufferedReader) and whole_lines else file
-    return parse_rows(source, layout, origin, hints, layout.skip + 1)
+    endings: list[str] | None = None if hints.texts is None else []
+    sifter = Sifter(layout, head[: layout.skip], hints.names, endings)
+
+    def blocks() -> Iterator[Block]:
+        for piece in _pieces("".join(head[layout.skip :]), file):
+            refuse_utf8(piece, hints.encoding, origin)
+            yield from sifter.sift(piece.replace("\ufeff", ""), layout.skip + sifter.lines + 1)
+
+    tables = list(_parsed(blocks(), origin, hints))
+    notes = _torn_lines(sifter.faults, sifter.lines, origin, hints)
+    table = _stacked([table for table in tables if len(table)] or tables[:1])
+    return replace(table, frame=_without_total(table.frame), notes=notes)
 
 
-def _read_binary(reader: Callable[..., Any], path: Path, **options: Any) -> Any:
+def _pieces(start: str, file: IO[str]) -> Iterator[str]:
+    """Whole lines, which do not stop inside quotes. There is at least one piece."""
+    piece = start + file.read(_PIECE)
+    while True:
+        ends = [file.readline()]
+        quotes = (piece.count('"') if '"' in piece else 0) + ends[0].count('"')
+        while quotes % 2 and len(ends) < LONGEST_CELL:
+            ends.append(file.readline())
+            quotes += ends[-1].count('"')
+        yield "".join([piece, *ends])
+        if not (piece := file.read(_PIECE)):
+            return
+
+
+def _parsed(blocks: Iterable[Block], origin: str, hints: Hints) -> Iterator[Table]:
+    """Parse a few blocks at a time, as pandas releases the interpreter's lock."""
+    waiting: deque[Future[Table]] = deque()
+    with ThreadPoolExecutor(_THREADS) as pool:
+        for block in blocks:
+            waiting.append(pool.submit(parse_block, block, origin, hints))
+            if len(waiting) > _THREADS:
+                yield waiting.popleft().result()
+        yield from (future.result() for future in waiting)
+
+
+def _torn_lines(faults: list[Fault], lines: int, origin: str, hints: Hints) -> tuple[str, ...]:
+    """A recording may have lost parts of a few lines. Anything else is for the user to settle."""
+    for fault in (fault for fault in faults if not fault.torn):
+        raise InputError(
+            f"{origin}, line {fault.lines[0]} {fault.why}. Correct it, or put quotes around any "
+            "cell that holds the separator."
+        )
+    if not faults:
+        return ()
+    torn = sorted(line for fault in faults for line in fault.lines)
+    first = f"{origin}, line {torn[0]} {faults[0].why}"
+    if hints.texts is None:  # each edge and each symbol matters
+        raise InputError(f"{first}. Complete it, or remove it.")
+    if len(torn) > max(2, _MOST_TORN * lines) or 2 * len(torn) >= lines:
+        raise InputError(
+            f"{first}, and {len(torn):,} of {lines:,} lines are incomplete. Nothing shows which "
+            "cells are missing, so write NA in their places."
+        )
+    others = listing([str(line) for line in torn[1:]])
+    return (f"{first}, so it is left out." + f" So are these lines: {others}." * bool(others),)
+
+
+def _stacked(tables: list[Table]) -> Table:
+    """The rows under several headers, matched by name."""
+    if len(tables) == 1:
+        return tables[0]
+    for table in (table for table in tables if table.named and not tables[0].named):
+        raise InputError(
+            f"{table.place(0)} is under a header, but the rows above that have none. "
+            "Put their header at the top."
+        )
+    spelled: dict[str, str] = {}
+    parts = [t.renamed([spelled.setdefault(cells.fold(n), n) for n in t.names]) for t in tables]
+    return replace(tables[-1], frame=pd.concat([part.frame for part in parts]))
+
+
+def _read_binary(reader: Callable[..., Any], path: Path) -> Any:
     with path.open("rb") as file, warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # about styles, which we do not read
         try:
-            return reader(file, **options)
+            return reader(file)
         except Exception as error:  # the engines have no common class for a damaged file
             raise InputError(
                 f"Cannot read {path} as a {path.suffix} file: {error}. Export it again."
             ) from None
 
 
-def _sheet(path: Path, hints: Hints) -> IO[bytes]:
-    """A workbook's one sheet as text, as it may have titles and units like any export."""
-    options = {"header": None, "dtype": object, "keep_default_na": False, "engine": "openpyxl"}
-    sheets = _read_binary(pd.read_excel, path, sheet_name=None, **options)
-    filled = [name for name, frame in sheets.items() if frame.size]
-    tabular = [name for name in filled if min(sheets[name].shape) > 1] or filled  # not mere notes
-    chosen = [name for name in filled if name == hints.sheet] or tabular * (len(tabular) == 1)
-    if len(filled) > 1 and hints.sheet not in (None, *filled):
-        chosen = []
-    if filled and not chosen:
-        raise InputError(f"{path} has the sheets {listing(filled)}. Choose one with --sheet.")
-    frame = sheets[chosen[0]] if chosen else pd.DataFrame()
-    return io.BytesIO(frame.to_csv(sep="\t", header=False, index=False).encode())
+def _filled_rows(frame: pd.DataFrame) -> Bools:
+    empty = np.arange(len(frame))
+    for name, _ in sorted(frame.dtypes.items(), key=lambda item: item[1].kind == "O"):
+        if not len(empty):
+            break
+        column = frame[name].to_numpy()[empty]
+        empty = empty[pd.isna(column) | (column == "" if column.dtype.kind == "O" else False)]
+    filled = np.ones(len(frame), bool)
+    filled[empty] = False
+    return filled
 
 
-def _distinct(names: list[str], origin: str) -> list[str]:
-    names = [" ".join(name.split()) or f"{UNNAMED} {place + 1}" for place, name in enumerate(names)]
-    for name, times in Counter(map(cells.fold, names)).items():
-        if times > 1:
-            raise InputError(f"{origin} has {times} columns named {name!r}. Rename all but one.")
-    return names
-
-
-def _empty(column: "pd.Series[Any]") -> Bools:
-    empty = column.isna().to_numpy()
-    return empty | (column.to_numpy() == "") if column.dtype.kind == "O" else empty
-
-
-def _data_rows(frame: pd.DataFrame) -> Ints | slice:
-    """Leave out empty lines, comments, and a last line of totals."""
-    suspects = np.arange(len(frame))
-    for name in sorted(frame.columns, key=lambda name: frame[name].dtype.kind == "O"):
-        if len(suspects):
-            column = frame[name] if len(suspects) == len(frame) else frame[name].iloc[suspects]
-            suspects = suspects[_empty(column)]
-    keep = np.ones(len(frame), bool)
-    keep[suspects] = False
-    # A comment leaves the last cells empty, or puts words among the numbers.
-    if frame[0].dtype.kind == "O":
-        firsts = frame[0].to_numpy()
-        for row in np.flatnonzero(np.isin(firsts.astype("U1"), ["#", "`"])):
-            keep[row] &= not _NOT_DATA.match(firsts[row])
-    rows = np.flatnonzero(keep)
-    if len(rows) > 2 and _is_total(frame, rows[-1]):
-        rows = rows[:-1]
-    return slice(len(rows)) if len(rows) == 0 or rows[-1] == len(rows) - 1 else rows
-
-
-def _is_total(frame: pd.DataFrame, row: int) -> bool:
-    words = {name: cell for name, cell in frame.iloc[row].items() if isinstance(cell, str)}
-    return any(
-        _TOTAL.fullmatch(cells.fold(cell)) and (frame[name] == cell).sum() == 1
-        for name, cell in words.items()
+def _without_total(frame: pd.DataFrame) -> pd.DataFrame:
+    last = frame.iloc[-1].items() if len(frame) > 2 else ()
+    total = any(
+        isinstance(cell, str)
+        and TOTAL.fullmatch(cells.fold(cell))
+        and (frame[name] == cell).sum() == 1
+        for name, cell in last
     )
+    return frame.iloc[:-1] if total else frame

@@ -7,7 +7,7 @@ import numpy as np
 
 from beliefmesh.tables import cells
 from beliefmesh.tables.layout import positional_names
-from beliefmesh.tables.reader import UNNAMED, Table
+from beliefmesh.tables.table import UNNAMED, Table
 from protocol.arrays import Floats
 from protocol.errors import InputError, listing
 
@@ -17,7 +17,7 @@ def column_readings(table: Table, name: str, symbols: list[str] | None) -> Float
     if name not in table.frame:
         return np.full(len(table), np.nan)
     if symbols is None:
-        remedy = f"Correct it, leave it blank, or use --model {name}=categorical or --ignore."
+        remedy = f"Correct it, or use --blank, --model {name}=categorical or --ignore."
         return table.numbers(name, remedy)
     codes, texts = table.texts(name)
     places: dict[str | None, float] = {None: np.nan}
@@ -26,11 +26,51 @@ def column_readings(table: Table, name: str, symbols: list[str] | None) -> Float
     return np.array(found, float)[codes]
 
 
-def conform(table: Table, header: Sequence[str], optional: Sequence[str] = ()) -> Table:
-    """Give a table's columns the names in `header`: by name, or by place if either has none."""
+def same_sensor(one: str, other: str) -> bool:
+    """Whether a name is the other with more parts before it, as `pump.flow` is to `flow`."""
+    first, second = (cells.fold(name).split(".") for name in (one, other))
+    return first[-1] == second[-1] and ({*first} <= {*second} or {*second} <= {*first})
+
+
+def match_sensors(names: Sequence[str], header: Sequence[str], origin: str) -> dict[str, str]:
+    """The names in `header` of a long table's sensors, or those of a wide one beside it."""
+    spelled = {cells.fold(name): name for name in header}
+    matched = {name: spelled[cells.fold(name)] for name in names if cells.fold(name) in spelled}
+    by_ending: dict[str, list[str]] = {}
+    for name in set(header) - set(matched.values()):
+        by_ending.setdefault(cells.fold(name).rpartition(".")[2], []).append(name)
+    claimed: dict[str, str] = {}
+    for name in (name for name in names if name not in matched):
+        alike = by_ending.get(cells.fold(name).rpartition(".")[2], [])
+        for known in sorted(known for known in alike if same_sensor(name, known)):
+            if name in matched or claimed.setdefault(known, name) != name:
+                rivals = [matched[name], known] if name in matched else [claimed[known], name]
+                raise InputError(
+                    f"{origin}: {name if name in matched else known!r} may be any of "
+                    f"{listing(rivals)}. Give the sensor its full name in both tables."
+                )
+            matched[name] = known
+    return matched
+
+
+def conform(
+    table: Table, header: Sequence[str], optional: Sequence[str] = (), long: bool = False
+) -> Table:
+    """Give a table's columns the names in `header`: by name, or by place if either has none.
+
+    `long` says that `header` is that of a long table.
+    """
     if table.named and header != positional_names(len(header)):
+        if long or table.unit == "time":
+            matched = match_sensors(table.names, header, table.origin)
+            return table.renamed([matched.get(name, name) for name in table.names])
         spelled = {cells.fold(name): name for name in header}
         return table.renamed([spelled.get(cells.fold(name), name) for name in table.names])
+    if long or table.unit == "time":
+        raise InputError(
+            f"{table.origin} cannot be matched with the evidence, as a long table's sensors have "
+            "no order. Give the other table a header."
+        )
     required = [name for name in header if name not in optional]
     for candidate in (table, without_last_blanks(table)):
         for names in (required, list(header)):

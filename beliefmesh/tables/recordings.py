@@ -14,10 +14,16 @@ from agent.models.episodes import Episodes, places_within
 from beliefmesh.config.experiment import Experiment, require_known, require_name
 from beliefmesh.config.options import TableSpec
 from beliefmesh.tables import cells
+from beliefmesh.tables.clock import row_times
+from beliefmesh.tables.encoding import encoding_of
 from beliefmesh.tables.layout import Hints, positional_names
-from beliefmesh.tables.reader import Table, as_table, read_table
-from beliefmesh.tables.readings import column_readings, conform, without_last_blanks
+from beliefmesh.tables.long_form import Expected, key_columns
+from beliefmesh.tables.pivot import widened
+from beliefmesh.tables.reader import read_table
+from beliefmesh.tables.readings import column_readings, conform, same_sensor, without_last_blanks
 from beliefmesh.tables.sources import file_label, recordings
+from beliefmesh.tables.stand_ins import without_blanks
+from beliefmesh.tables.table import Table, as_table
 from protocol import limits
 from protocol.arrays import Floats, Ints
 from protocol.errors import InputError, listing
@@ -42,13 +48,40 @@ class Recordings:
         """How messages name them."""
         return listing([table.origin for table in self.tables], 2)
 
+    @property
+    def long(self) -> bool:
+        """Whether any of the tables was long."""
+        return any(table.unit == "time" for table in self.tables)
+
+    @cached_property
+    def times(self) -> Floats | None:
+        """Each row's time: seconds since 1970, or the table's own numbers. None without a clock.
+
+        An unknown time is NaN. Dates that fit several orders are read so as to span least time.
+        """
+        return row_times(self.tables)
+
+    def place(self, row: int) -> str:
+        """How messages name a row."""
+        for table in self.tables[:-1]:
+            if row < len(table):
+                return table.place(row)
+            row -= len(table)
+        return self.tables[-1].place(row)
+
     def find(self, wanted: str | int) -> str:
         """The column that the user means by a name, or by a place counted from 1."""
-        spelled = {cells.fold(name): name for name in self.names}
-        spelled = {str(place + 1): name for place, name in enumerate(self.names)} | spelled
-        if cells.fold(str(wanted)) not in spelled:
+        if found := self._spelled.get(cells.fold(str(wanted))):
+            return found
+        alike = [name for name in self.names if self.long and same_sensor(name, str(wanted))]
+        if len(alike) != 1:
             require_known([str(wanted)], self.names, "column", self.origin)
-        return spelled[cells.fold(str(wanted))]
+        return alike[0]
+
+    @cached_property
+    def _spelled(self) -> dict[str, str]:
+        places = {str(place + 1): name for place, name in enumerate(self.names)}
+        return places | {cells.fold(name): name for name in self.names}
 
     def kind(self, name: str) -> str:
         """What a column holds in most of the tables."""
@@ -120,14 +153,23 @@ def _read(spec: TableSpec, sources: list[Any], role: str, like: Labelled | None)
     keys = [str(key) for key in (spec.label, spec.episode) if isinstance(key, str | int)]
     keys += [f"c{key}" for key in keys if key.isdigit()]
     names = [*keys, *(spec.columns or []), *(like.names if like else [])]
-    hints = Hints(names, keys, spec.decimal, spec.sheet)
+    encoding = encoding_of(spec.encoding, "observations" if like else "evidence")
+    hints = Hints(names, keys, spec.decimal, spec.sheet, encoding)
     tables = [
         read_table(source, hints)
         if isinstance(source, Path)
         else as_table(source, f"the {role}" + f", recording {place + 1}" * (len(sources) > 1))
         for place, source in enumerate(sources)
     ]
-    tables, notes = _upright(tables, like)
+    sensors = like.names if like else [str(name) for name in spec.columns or ()]
+    expected = Expected(keys, [str(name) for name in spec.ignore or ()], sensors)
+    if like and role == "observations":
+        expected = Expected.of_observations(list(like.roles), sensors, like.long)
+    elif like:
+        expected = replace(expected, long=like.long)
+    tables, notes = _upright([widened(table, expected) for table in tables], like)
+    notes = [note for table in tables for note in table.notes] + notes
+    tables = [without_blanks(table, spec.blank, key_columns(table, keys)) for table in tables]
     if like and spec.skip_rows:
         tables = [replace(table, frame=table.frame.iloc[spec.skip_rows :]) for table in tables]
     for table in tables:
@@ -135,10 +177,11 @@ def _read(spec: TableSpec, sources: list[Any], role: str, like: Labelled | None)
             remedy = "Lower --skip-rows" if like and spec.skip_rows else "Export it again"
             raise InputError(f"{table.origin} has no rows of readings. {remedy}.")
     if like:
-        return Recordings([conform(table, like.names, list(like.roles)) for table in tables], notes)
+        tables = [conform(table, like.names, list(like.roles), like.long) for table in tables]
+        return Recordings(tables, notes)
     first = next((table for table in tables if table.named), tables[0])
     header = without_last_blanks(first).names
-    tables = [conform(table, header) for table in tables]
+    tables = [conform(table, header, long=first.unit == "time") for table in tables]
     return Recordings([_without_unnamed_blanks(table, header) for table in tables], notes)
 
 
@@ -188,11 +231,11 @@ def read_labelled(
     sources = [source for _, source in pairs]
     read = _read(spec, sources, role, like)
 
-    roles = {} if spec.episode is None else {read.find(spec.episode): "names the episodes"}
+    roles = {} if spec.episode is None else {_key(read, spec.episode): "names the episodes"}
     episode = next(iter(roles), None)
     labels: list[tuple[Ints, list[str]]]
     if isinstance(spec.label, str | int):
-        name = read.find(spec.label)
+        name = _key(read, spec.label)
         roles[name] = "is the label"
         labels = [_column_texts(table, name) for table in read.tables]
     elif spec.label is not None:
@@ -201,6 +244,12 @@ def read_labelled(
         names = [key if by_state else _path_label(spec, source, read) for key, source in pairs]
         labels = _given_labels(names, read.tables)
     return _cut(read, labels, episode, roles, experiment.settings.hypotheses)
+
+
+def _key(read: Recordings, wanted: str | int) -> str:
+    if read.long and str(wanted).isdigit() and str(wanted) not in read.names:
+        raise InputError(f"{read.origin} is a long table. Give column {wanted} by its name.")
+    return read.find(wanted)
 
 
 def _column_texts(table: Table, name: str) -> tuple[Ints, list[str]]:

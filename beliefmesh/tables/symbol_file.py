@@ -5,14 +5,15 @@ from pathlib import Path
 import numpy as np
 
 from beliefmesh.tables.layout import Hints
-from beliefmesh.tables.reader import UNNAMED, read_table
+from beliefmesh.tables.reader import read_table
+from beliefmesh.tables.table import UNNAMED
 from protocol.arrays import Floats
 from protocol.errors import InputError
 
 
-def read_symbols(path: Path) -> Floats:
+def read_symbols(path: Path, encoding: str = "utf-8") -> Floats:
     """The numbers in a file of one column or one row, which may have a header."""
-    table = read_table(path, Hints(texts=None))
+    table = read_table(path, Hints(texts=None, encoding=encoding))
     names = [name for name in table.names if table.kind(name) != "blank"]
     if len(table) > 1:
         names = [name for name in names if name != f"{UNNAMED} 1" or len(names) == 1]

@@ -1,4 +1,4 @@
-"""Times and durations in edge files, as seconds."""
+"""Times and durations, as seconds."""
 
 import re
 import warnings
@@ -12,7 +12,7 @@ from protocol.arrays import Floats
 from protocol.errors import InputError
 
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)(?![\d.])[ ,T]*(.*)")
-_TIME_OF_DAY = re.compile(r"\d\d?:\d\d")
+TIME_OF_DAY = re.compile(r"\d\d?:\d\d")
 _ANY_DAY = "1970-01-01 "
 
 
@@ -36,38 +36,59 @@ def seconds_of(texts: list[str], time_format: str | None, origin: str) -> Floats
             return _parse(texts, time_format)
         except (ValueError, re.error) as error:
             raise InputError(f"The time format {time_format!r} is not valid: {error}") from None
+    first, *others = _readings(texts)
+    for other in others:
+        differences = np.nan_to_num(np.abs(other - first - np.nanmin(other - first)))
+        if differences.any():
+            raise InputError(
+                f"{origin}: {texts[int(differences.argmax())]!r} may have the year, the day or the "
+                "month first, and no other date tells. Give --time-format, such as "
+                "'%d/%m/%Y %H:%M' or '%y/%m/%d %H:%M'."
+            )
+    return first
+
+
+def likeliest_seconds(texts: list[str]) -> Floats:
+    """As `seconds_of`, but of the ways to read the dates, take the one that spans least time."""
+    return min(_readings(texts), key=lambda s: np.ptp(s[~np.isnan(s)]) if (s == s).any() else 0)
+
+
+def _readings(texts: list[str]) -> list[Floats]:
+    """The times, in each way in which the dates can be read."""
     dated = [_DAY_AND_MONTH.fullmatch(text) for text in texts]
     if any(dated):
-        return _day_and_month(dated, origin)
-    texts = [_ANY_DAY + text if _TIME_OF_DAY.match(text) else text for text in texts]
+        return _day_and_month(dated)
+    texts = [_ANY_DAY + text if TIME_OF_DAY.match(text) else text for text in texts]
     seconds = _parse(texts, "ISO8601")
     others = [row for row in np.flatnonzero(np.isnan(seconds)) if cells.is_time(texts[row])]
     seconds[others] = _parse([texts[row] for row in others], "mixed")
-    return seconds
+    return [seconds]
 
 
-def _day_and_month(dated: list[re.Match[str] | None], origin: str) -> Floats:
-    """Dates like 4/15/04, in whichever order of day and month fits them all."""
+def _day_and_month(dated: list[re.Match[str] | None]) -> list[Floats]:
+    """Dates like 4/15/04, in the orders of day, month and year that fit the most."""
     parts = [match.group(1, 3, 4, 5) if match else ("", "", "", "") for match in dated]
-    year = "%Y" if len(max(part[2] for part in parts)) == 4 else "%y"
-    days = [" ".join(part[:3]) for part in parts]
-    month_first, day_first = (_parse(days, f"{order} {year}") for order in ("%m %d", "%d %m"))
-    failures = np.isnan(month_first).sum(), np.isnan(day_first).sum()
-    differences = month_first - day_first
-    if failures == (0, 0) and np.ptp(differences) > 0:
-        example = dated[int(np.abs(differences).argmax())]
-        assert example is not None
-        raise InputError(
-            f"{origin}: {example[0]!r} may have the day or the month first, and no other date "
-            "tells. Give --time-format, such as '%d/%m/%Y %H:%M'."
-        )
+    orders = ["%m %d %Y", "%d %m %Y"]
+    if max(len(part[2]) for part in parts) < 4:
+        padded = all(len(part[0]) != 1 for part in parts)  # as a year is
+        orders = ["%m %d %y", "%d %m %y"] + ["%y %m %d"] * padded
+    days = [_parse([" ".join(part[:3]) for part in parts], order) for order in orders]
+    fewest = min(np.isnan(day).sum() for day in days)
     codes, clocks = pd.factorize(np.array([_ANY_DAY + part[3] for part in parts], object))
     of_day = _parse(list(clocks), "mixed")[codes]
-    return np.asarray((month_first if failures[0] <= failures[1] else day_first) + of_day)
+    fitting = [day + of_day for day in days if np.isnan(day).sum() == fewest]
+    return fitting if np.isfinite(fitting[0]).any() else fitting[:1]
 
 
 def _parse(texts: list[str], time_format: str) -> Floats:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # what cannot be parsed is reported by the caller
         times: Any = pd.to_datetime(texts, format=time_format, errors="coerce", utc=True)
-    return np.array((times - pd.Timestamp(0, tz="UTC")).total_seconds(), float)
+    return seconds_since_1970(times)
+
+
+def seconds_since_1970(times: Any) -> Floats:
+    """Of pandas' own times. A duration counts from then too."""
+    if times.dtype.kind == "M":
+        times = pd.to_datetime(times, utc=True) - pd.Timestamp(0, tz="UTC").as_unit("s")
+    return np.array(times / pd.Timedelta(seconds=1), float)

@@ -1,0 +1,124 @@
+"""Turns a followed source's cells into its agents' readings, and says what it passes over."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from agent.data import AgentData
+from agent.models.panel import Coding, Panel
+from beliefmesh.config.options import TableSpec
+from beliefmesh.tables import cells, stand_ins
+from beliefmesh.tables.coding import EvidenceCoding
+from beliefmesh.tables.layout import positional_names
+from beliefmesh.tables.long_form import Expected
+from beliefmesh.tables.readings import column_readings, conform
+from beliefmesh.tables.table import Table
+from protocol.arrays import Bools, Floats
+from protocol.errors import InputError, listing
+
+SYMBOLS = Coding(dict.fromkeys(positional_names(1)), positional_names(1))
+"""For an agent whose evidence is counts."""
+
+Plausible = list[tuple[str, float]]
+"""Columns, and the usual stand-ins that their readings have come near."""
+
+_MOST_NAMED_SYMBOLS = 3
+
+
+class Coder:
+    """Codes cells as each agent's evidence was coded."""
+
+    def __init__(self, agents: list[AgentData], spec: TableSpec) -> None:
+        self._agents, self._blank = agents, spec.blank
+        self.codings = [a.model.coding if isinstance(a.model, Panel) else SYMBOLS for a in agents]
+        self.columns = {name: kind for c in self.codings for name, kind in c.columns.items()}
+        # Most agents share a header, so a table is matched once for all of them.
+        places: dict[tuple[str, ...], int] = {}
+        self._groups = [places.setdefault(tuple(c.header), len(places)) for c in self.codings]
+        self._headers = list(dict(zip(self._groups, self.codings, strict=True)).values())
+        self.header = list(dict.fromkeys(name for header in places for name in header))
+        rich = [coding for coding in self.codings if isinstance(coding, EvidenceCoding)]
+        sought = rich if stand_ins.are_sought(spec.blank) else []
+        self._spans = {name: span for coding in sought for name, span in coding.spans.items()}
+        keys = [key for coding in self._headers for key in coding.unobserved]
+        self.expected = Expected.of_observations(keys, self.header, any(c.long for c in rich))
+        self.complaints: list[str] = []
+        self.remarks: list[str] = []
+        """What needs saying only once."""
+
+    def require_columns(self, table: Table) -> None:
+        """Refuse a table that has nothing for any agent, and name the columns that it lacks."""
+        pairs = zip(self.codings, self._conformed(table), strict=True)
+        lacking = [
+            name for coding, own in pairs for name in coding.columns if name not in own.frame
+        ]
+        if set(lacking) == set(self.columns):
+            raise InputError(
+                f"{table.origin} has none of the columns {listing(list(self.columns))}. "
+                "Give it a header with the evidence's names."
+            )
+        if lacking:
+            self.complaints.append(f"{table.origin} has no column {listing(lacking, 20)}.")
+
+    def readings(self, table: Table, plausible: Plausible, opening: bool) -> list[Floats]:
+        """By agent: (rows, columns). It adds to `plausible`."""
+        tables = self._conformed(stand_ins.without_blanks(table, self._blank, ()))
+        parts = []
+        for agent, coding, own in zip(self._agents, self.codings, tables, strict=True):
+            columns = []
+            for name, symbols in coding.columns.items():
+                column = self._column(own, name, symbols, opening)
+                if coding is SYMBOLS:
+                    known = np.arange(agent.evidence.shape[1])
+                    why = f"symbols run from 0 to {known[-1]}"
+                    column = self._without(own, column, ~np.isin(column, known), why)
+                elif name in self._spans:
+                    column = self._without_stand_ins(own, name, column, plausible)
+                columns.append(column)
+            parts.append(np.column_stack(columns))
+        return parts
+
+    def _conformed(self, table: Table) -> list[Table]:
+        """The table under each agent's names."""
+        long = self.expected.long
+        found = [conform(table, own.header, own.unobserved, long) for own in self._headers]
+        return [found[group] for group in self._groups]
+
+    def _column(self, table: Table, name: str, symbols: list[str] | None, opening: bool) -> Floats:
+        try:
+            column = column_readings(table, name, symbols)
+        except InputError:
+            garbled = table.garbled(name)
+            unit = cells.has_unit(cells.tidy(table.frame[name].iloc[int(garbled.argmax())]))
+            if unit and opening and 2 * garbled.sum() > len(table):
+                raise  # that is no accident, and no later row would count either
+            self._complain(table, garbled, f"{name} is not a number")
+            blanked = table.frame[name].mask(garbled).to_frame()
+            column = column_readings(replace(table, frame=blanked), name, symbols)
+        if symbols is not None and (novel := column == len(symbols)).any():
+            self.remarks += [
+                f"{table.origin}: the evidence lacks the symbol {cells.tidy(cell)!r:.60} of "
+                f"{name}, so it counts against every state."
+                for cell in table.frame[name][novel].unique()[:_MOST_NAMED_SYMBOLS]
+            ]
+        return column
+
+    def _without_stand_ins(
+        self, table: Table, name: str, column: Floats, plausible: Plausible
+    ) -> Floats:
+        near = [(name, value) for value in stand_ins.plausible(column, self._spans[name])]
+        plausible += [pair for pair in near if pair not in plausible]
+        for value in stand_ins.stand_ins(column, self._spans[name]):
+            if (name, value) not in plausible:
+                why = f"in {name}, {stand_ins.explain(value)}"
+                column = self._without(table, column, column == value, why)
+        return column
+
+    def _without(self, table: Table, column: Floats, wrong: Bools, why: str) -> Floats:
+        self._complain(table, wrong & ~np.isnan(column), why)
+        return np.where(wrong, np.nan, column)
+
+    def _complain(self, table: Table, garbled: Bools, why: str) -> None:
+        if count := int(garbled.sum()):
+            what = "a cell." if count == 1 else f"{count:,} cells. The first is at"
+            self.complaints.append(f"Passed over {what} {table.place(garbled.argmax())}: {why}.")

@@ -1,0 +1,67 @@
+"""Gathers a long source's readings into rows as they arrive, however the lines are cut."""
+
+import numpy as np
+import pandas as pd
+from msgspec import Struct
+
+from beliefmesh.tables import cells
+from beliefmesh.tables.clock import seconds_in
+from beliefmesh.tables.pivot import arrange, spread
+from beliefmesh.tables.table import Table
+
+_MANY_ROWS = 8  # so many at once are a backlog, whose last row has nothing to wait for
+
+
+class Reading(Struct, array_like=True):
+    """A reading of the newest row."""
+
+    time: str
+    sensor: str
+    value: str | float
+    given: bool
+
+
+class Gathered(Struct):
+    """The newest row, which more readings may join, and the pace at which sensors report."""
+
+    newest: list[Reading] = []
+    row: int = 0
+    paces: dict[str, tuple[int, int]] = {}
+    """By sensor: the last of the earlier rows that it is in, and the rows since the one before."""
+
+
+def gather(
+    before: Gathered, source: Table, readings: pd.DataFrame, sensors: list[str], ended: bool
+) -> tuple[Gathered, Table]:
+    """The rows that are ready. The newest waits only while one of `sensors` is due in it."""
+    held = [(old.time, old.sensor, old.value, old.given) for old in before.newest]
+    earlier = pd.DataFrame(held, columns=["time", "sensor", "value", "given"], dtype=object)
+    parts = [part for part in (earlier, readings.assign(given=False)) if len(part)]
+    if not parts:
+        return before, Table(pd.DataFrame(), source.origin, True)
+    readings = pd.concat(parts, ignore_index=True)
+    seconds = pd.Series(seconds_in(readings["time"].to_numpy(), source.decimal)).ffill().fillna(0)
+    order, rows = arrange(readings, np.array(seconds, float), np.zeros(len(readings), int))
+    readings, last = readings.iloc[order], rows == rows[-1]
+
+    paces, newest = dict(before.paces), before.row + int(rows[-1])
+    closed = readings[~last].assign(row=rows[~last] + before.row).groupby("sensor").tail(2)
+    for sensor, row in zip(closed["sensor"], closed["row"].tolist(), strict=True):
+        paces[sensor] = row, row - paces.get(sensor, (row - 1, 0))[0]
+    absent = set(sensors) - set(readings["sensor"][last])
+    due = any(sum(paces.get(sensor, (-1, 1))) == newest for sensor in absent)
+    waits = due and not ended and rows[-1] < _MANY_ROWS
+
+    kept = [
+        Reading(time, sensor, _stored(value), bool(given) or not waits)
+        for time, sensor, value, given in readings[last].itertuples(index=False)
+    ]
+    ready = ~readings["given"].to_numpy(bool) & ~(last & waits)
+    table = spread(source, readings[ready], pd.factorize(rows[ready])[0], [], sensors)
+    return Gathered(kept, newest, paces), table
+
+
+def _stored(value: object) -> str | float:
+    if isinstance(value, float):
+        return float(value) if np.isfinite(value) else ""
+    return cells.tidy(value)

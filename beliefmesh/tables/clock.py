@@ -1,0 +1,116 @@
+"""Finds the columns that give a table's times, and reads them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from beliefmesh.tables import cells, times
+from beliefmesh.tables.table import Table
+from protocol.arrays import Array, Floats
+
+UNIT = r"( (s|ms|us|ns|sec|secs|seconds|min|minutes|h|hours|days|utc|local|gmt))?"
+CLOCK_NAME = re.compile(
+    r"((unix|epoch|utc|local|elapsed|relative|gps|system) ?)?"
+    rf"(date ?time|(\w+ )?(time|t) ?stamp|time( ?string)?|date|epoch|elapsed|time ?step){UNIT}"
+    r"|last (changed|updated)|x value"
+)
+_SHORT_NAME = re.compile(rf"(t|ts|millis){UNIT}")
+_CALENDAR = "year", "month", "day", "hour", "minute", "second"
+
+
+def clock_columns(table: Table, names: list[str], by_name: bool = True) -> list[str]:
+    """One column, a date and an hour, or a year, a month and so on. Empty without a clock.
+
+    `by_name` takes a short name such as `t` on trust.
+    """
+    words = {name: cells.words(name) for name in names}
+    likely = [name for name in names if CLOCK_NAME.fullmatch(words[name])]
+    likely.sort(key=lambda name: words[name] == "last updated")
+    unread = [n for n in names if n not in likely and table.frame[n].dtype.kind not in "iufb"]
+    dated = [name for name in likely + unread if table.kind(name) == "time"]
+    if dated:
+        samples = {name: _first(table, name) for name in dated}
+        days = [name for name, text in samples.items() if ":" not in text]
+        hours = [name for name, text in samples.items() if times.TIME_OF_DAY.match(text)]
+        return [days[0], hours[0]] if days and hours else dated[:1]
+    calendar = [name for part in _CALENDAR for name in names if words[name] == part]
+    if len(calendar) >= 3 and [words[name] for name in calendar] == [*_CALENDAR[: len(calendar)]]:
+        return calendar
+    likely += [name for name in names if by_name and _SHORT_NAME.fullmatch(words[name])]
+    return [name for name in likely if table.kind(name) == "number"][:1]
+
+
+def _first(table: Table, name: str) -> str:
+    texts = map(cells.tidy, table.frame[name])
+    return next((text for text in texts if cells.is_time(text)), "")
+
+
+def clock_texts(table: Table, clock: list[str]) -> Array:
+    """Each row's time as the table shows it; "" where it has none."""
+    if not clock:
+        return np.full(len(table), "", object)
+    parts = []
+    for name in clock:
+        codes, texts = table.texts(name)
+        padded = [text.zfill(2) for text in texts] if len(clock) > 2 else texts
+        parts.append(np.array(padded, object)[codes])
+    joined = parts[0]
+    for mark, part in zip("-- ::" if len(clock) > 2 else " ", parts[1:], strict=False):
+        joined = joined + mark + part
+    return joined
+
+
+def seconds_in(texts: Array, decimal: str | None, anchor: str = "") -> Floats:
+    """Seconds since 1970, or the clock's own numbers. NaN stands for a text that is no time.
+
+    `anchor` is an earlier time of the same clock, which helps to tell days from months.
+    """
+    codes, found = pd.factorize(texts)
+    distinct = list(found)
+    sample = distinct[:: max(1, len(distinct) // 50)]
+    if 2 * sum(map(cells.is_number, sample)) > len(sample):
+        numbers = [cells.number(text, decimal or ".") for text in distinct]
+        return _in_seconds(np.array(numbers, float)[codes])
+    return times.likeliest_seconds(distinct + [anchor] * bool(anchor))[codes]
+
+
+def row_times(tables: Sequence[Table], anchor: str = "") -> Floats | None:
+    """Each row's time, as `seconds_in` gives it. None if no table has a clock."""
+    clocks = [clock_columns(table, table.names) for table in tables]
+    if not any(clocks):
+        return None
+    pairs = zip(tables, clocks, strict=True)
+    return np.concatenate([_seconds(table, clock, anchor) for table, clock in pairs])
+
+
+def first_time(table: Table) -> str:
+    """The first row's time, as the table shows it."""
+    top = replace(table, frame=table.frame.iloc[:1])
+    return "".join(clock_texts(top, clock_columns(top, top.names)))
+
+
+def _seconds(table: Table, clock: list[str], anchor: str) -> Floats:
+    if not clock:
+        return np.full(len(table), np.nan)
+    column = table.frame[clock[0]]
+    if len(clock) == 1 and column.dtype.kind in "iuf":
+        return _in_seconds(column.to_numpy(float, na_value=np.nan))
+    if len(clock) == 1 and column.dtype.kind in "mM":
+        return times.seconds_since_1970(column)
+    return seconds_in(clock_texts(table, clock), table.decimal, anchor)
+
+
+def _in_seconds(numbers: Floats) -> Floats:
+    """Milliseconds since 1970 and the like as seconds, so that all clocks can be compared."""
+    return numbers / (epoch_unit(numbers) or 1)
+
+
+def epoch_unit(numbers: Floats) -> float | None:
+    """How many make a second, if they count from 1970 to a time of our own."""
+    least, most = (end.reduce(numbers, initial=np.nan) for end in (np.fmin, np.fmax))
+    return next(
+        (unit for unit in (1, 1e3, 1e6, 1e9) if 9e8 * unit < least <= most < 3e9 * unit), None
+    )

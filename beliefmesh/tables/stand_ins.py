@@ -1,0 +1,96 @@
+"""Values that loggers write in place of a reading, such as -9999."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from beliefmesh.tables import cells
+from beliefmesh.tables.table import Table
+from protocol.arrays import Bools, Floats
+
+Span = tuple[float, float]
+
+_NINES = [999.0, 999.9, 999.99, 9999.0, 9999.9, 9999.99, 99999.0, 99999.9, 999999.0, 9999999.0]
+_USUAL = np.array(
+    [
+        *_NINES, *(-value for value in _NINES), -99.9, -99.99, -999.25, -127, -6999, -7999, 7999,
+        -8888, -32767, -32768, 32767, 65535, -(2**31), 2**31 - 1, 2**32 - 1,
+    ]
+)  # fmt: skip
+_OVERFLOW = 1e30  # instruments write 9.9e37, and NetCDF 9.97e36
+_NEAR = 0.05
+
+
+def without_blanks(
+    table: Table, given: Sequence[str | float] | None, keys: Collection[str]
+) -> Table:
+    """Empty the cells that hold a value of `--blank`, except in the columns that are `keys`."""
+    if not given:
+        return table
+    texts = {cells.fold(cells.tidy(value)) for value in given}
+    parsed = {cells.number(text, ".") or cells.number(text, ",") for text in texts}
+    numbers = [number for number in parsed if number is not None]
+    frame, kept = table.frame.copy(deep=False), {cells.fold(key) for key in keys}
+    for name in (name for name in table.names if cells.fold(name) not in kept):
+        if frame[name].dtype.kind in "iuf":
+            blank = frame[name].isin(numbers).to_numpy()
+        else:
+            codes, found = table.texts(name)
+            named = [
+                cells.fold(t) in texts or cells.number(t, table.decimal) in numbers for t in found
+            ]
+            blank = np.array(named, bool)[codes]
+        if blank.any():
+            frame[name] = frame[name].mask(blank)
+    return replace(table, frame=frame)
+
+
+def are_sought(given: Sequence[str | float] | None) -> bool:
+    """With `--blank none`, the user vouches for every number."""
+    return "none" not in {cells.fold(str(value)) for value in given or ()}
+
+
+def span_of(readings: Floats) -> Span:
+    """The least and the greatest of the readings that cannot be stand-ins; NaN without any."""
+    ends = np.array([f.reduce(readings, initial=np.nan) for f in (np.fmin, np.fmax)])
+    if _are_usual(ends).any() and not (usual := _are_usual(readings)).all():
+        return span_of(readings[~usual])
+    return (np.nan, np.nan) if _are_usual(ends).any() else (float(ends[0]), float(ends[1]))
+
+
+def stand_ins(readings: Floats, span: Span) -> list[float]:
+    """The usual stand-ins among readings that lie far from the evidence's span."""
+    least, most = span
+    outside = readings[(readings < least) | (readings > most)] if least <= most else readings
+    found = []
+    for value in np.unique(outside[_are_usual(outside)]).tolist():
+        gap = max(least - value, value - most)
+        if np.isnan(gap):  # a sensor that never gave anything else
+            far = value <= -999
+        else:
+            far = gap > abs(value) / 2 and (value <= -999 or gap > 2 * (most - least))
+        if far:
+            found.append(value)
+    return found
+
+
+def plausible(readings: Floats, span: Span) -> list[float]:
+    """The usual stand-ins that are in a sensor's range after all, as its other readings show."""
+    outside = readings[(readings < span[0]) | (readings > span[1])]
+    others = outside[~_are_usual(outside)]
+    if not len(others):
+        return []
+    return [value for value in _USUAL.tolist() if (np.abs(others / value - 1) < _NEAR).any()]
+
+
+def explain(value: float) -> str:
+    """Why a value is not scored, and what the user can do."""
+    return (
+        f"{value:.10g} is a usual stand-in for no reading, far from the other readings. "
+        f"Give --blank={value:.10g} if it is one, or --blank none if it is a reading"
+    )
+
+
+def _are_usual(values: Floats) -> Bools:
+    return np.asarray(np.isin(values, _USUAL) | (np.abs(values) >= _OVERFLOW))

@@ -1,0 +1,152 @@
+"""Named columns of cells, as every format is read into."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from beliefmesh.tables import cells
+from beliefmesh.tables.layout import positional_names
+from protocol.arrays import Bools, Floats, Ints
+from protocol.errors import InputError
+
+UNNAMED = "unnamed column"
+_LARGEST = 1e150  # beyond this, squares overflow, and loggers mean "no reading"
+_SAMPLED_CELLS = 300
+
+
+@dataclass(frozen=True)
+class Table:
+    """Named columns of cells. The frame's index holds the numbers by which messages name rows."""
+
+    frame: pd.DataFrame
+    origin: str
+    named: bool
+    decimal: str | None = "."
+    unit: Literal["line", "row", "column", "time"] = "row"
+    """A long table has been turned into rows that go by their "time"."""
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    @property
+    def names(self) -> list[str]:
+        """The columns' names, which differ in more than letter case."""
+        return list(self.frame.columns)
+
+    def place(self, row: int | np.integer[Any]) -> str:
+        """How messages name a row."""
+        return f"{self.origin}, {self.unit} {self.frame.index[int(row)]}"
+
+    def renamed(self, names: list[str]) -> "Table":
+        """The same cells under other names."""
+        return replace(self, frame=self.frame.set_axis(names, axis=1))
+
+    def kind(self, name: str) -> Literal["blank", "number", "time", "text"]:
+        """What most of a column's cells hold."""
+        column = self.frame[name]
+        if column.dtype.kind in "mM":
+            return "time"
+        if column.dtype.kind in "iuf":
+            return "number" if column.notna().any() else "blank"
+        spaced = np.linspace(0, len(column) - 1, min(len(column), _SAMPLED_CELLS)).astype(int)
+        texts = [cells.tidy(cell) for cell in column.iloc[spaced].dropna().tolist()]
+        filled = [text for text in texts if not cells.is_blank(text)]
+        filled = filled or [text for text in self.texts(name)[1] if not cells.is_blank(text)]
+        if not filled:
+            return "blank"
+        if 2 * sum(map(cells.is_number, filled)) >= len(filled):
+            return "number"
+        return "time" if 2 * sum(map(cells.is_time, filled)) >= len(filled) else "text"
+
+    def texts(self, name: str) -> tuple[Ints, list[str]]:
+        """Each row's place in a list of the column's distinct texts. An empty cell is ""."""
+        try:
+            codes, found = pd.factorize(self.frame[name])
+        except TypeError:
+            raise InputError(
+                f"{self.origin}: the column {name!r} holds lists. Give one reading per cell."
+            ) from None
+        tidied = np.array(
+            [*(cells.written(cell, self.decimal) for cell in found.tolist()), ""], object
+        )
+        merged, texts = pd.factorize(tidied if (codes < 0).any() else tidied[:-1])
+        return merged[codes].astype(np.int64), list(texts)
+
+    def numbers(self, name: str, remedy: str = "Correct it, or leave the cell blank.") -> Floats:
+        """A column as numbers, with NaN where there is no reading."""
+        column = self.frame[name]
+        if column.dtype.kind in "iufb":
+            values = column.to_numpy(float, na_value=np.nan)
+        else:
+            values = np.full(len(column), np.nan)
+            if column.dtype.kind == "O" and self.decimal != ",":  # most cells are plain numbers
+                values[:] = pd.to_numeric(column.to_numpy(object), errors="coerce")
+            rest = np.isnan(values)
+            values[rest] = replace(self, frame=column[rest].to_frame())._spelled(name, remedy)
+        if len(values) and max(np.fmax.reduce(values), -np.fmin.reduce(values)) > _LARGEST:
+            return np.where(np.abs(values) > _LARGEST, np.nan, values)
+        return values
+
+    def garbled(self, name: str) -> Bools:
+        """The rows for which `numbers` refuses a column."""
+        codes, texts = self.texts(name)
+        return np.array([self._number(text) is None for text in texts])[codes]
+
+    def _spelled(self, name: str, remedy: str) -> Floats:
+        """Numbers however they are written, at the cost of a call for each distinct text."""
+        codes, texts = self.texts(name)
+        parsed = [self._number(text) for text in texts]
+        if None in parsed:
+            text = texts[parsed.index(None)]
+            if cells.is_number(text):
+                remedy = "Write all numbers alike, and give their mark: --decimal , or ."
+            elif cells.has_unit(text):
+                remedy = "Export the numbers without their units."
+            row = int((codes == parsed.index(None)).argmax())
+            raise InputError(
+                f"{self.place(row)}: {text!r:.60} in the column {name!r} is not clearly a "
+                f"number. {remedy}"
+            )
+        return np.array(parsed, float)[codes]
+
+    def _number(self, text: str) -> float | None:
+        value = cells.number(text, self.decimal)
+        if value is not None:
+            return value
+        symbol = cells.symbol(text, self.decimal)
+        return np.nan if symbol in (None, "none") else {"0": 0.0, "1": 1.0}.get(symbol)
+
+
+def as_table(value: Any, origin: str) -> Table:
+    """A data frame, a mapping of columns, or an array with a row for each time."""
+    if hasattr(value, "to_pandas"):
+        value = value.to_pandas()
+    try:
+        if not isinstance(value, Mapping | pd.Series | pd.DataFrame) and np.ndim(value) == 0:
+            raise ValueError
+        frame = pd.DataFrame(value).infer_objects()
+    except (ValueError, TypeError):
+        raise InputError(
+            f"{origin} is {value!r:.60}. Give a file, a data frame, or an array of rows × sensors."
+        ) from None
+    named = not frame.columns.equals(pd.RangeIndex(frame.shape[1]))
+    if named and any(name is not None and name not in frame for name in frame.index.names):
+        frame = frame.reset_index()
+    names = [cells.tidy(name) for name in frame.columns]
+    names = distinct_names(names, origin) if named else positional_names(len(names))
+    frame = frame.set_axis(names, axis=1).set_axis(pd.RangeIndex(1, len(frame) + 1))
+    return Table(frame, origin, named)
+
+
+def distinct_names(names: list[str], origin: str) -> list[str]:
+    """A header's names, with one for each column that has none."""
+    names = [" ".join(name.split()) or f"{UNNAMED} {place + 1}" for place, name in enumerate(names)]
+    for name, times in Counter(map(cells.fold, names)).items():
+        if times > 1:
+            raise InputError(f"{origin} has {times} columns named {name!r}. Rename all but one.")
+    return names

@@ -1,0 +1,126 @@
+"""Files as loggers write them give their clean twins' readings, recorded and live."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from beliefmesh import InputError
+from tests.tables.twins import FORMS, WAYS, learned, live, recorded, trickled
+
+EVIDENCE, CLEAN = FORMS / "evidence.csv", FORMS / "clean.csv"
+VALVE, DEGREE = FORMS / "evidence-valve.csv", FORMS / "evidence-degree.csv"
+BY_FOLDER = {"label_from": "folder"}
+
+
+def columns(path, **options):
+    frame = pd.read_csv(path, **options).drop(columns="time", errors="ignore")
+    return {name: frame[name].to_numpy() for name in frame}
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize(
+    ("form", "said"),
+    [
+        ("clean.csv", ""),
+        ("torn-line.csv", "line 10"),
+        ("cut-last-line.csv", "line 18"),
+        ("labview.lvm", ""),
+        ("toa5.dat", ""),
+        ("header-again.csv", ""),
+        ("arduino-stamps.txt", ""),
+    ],
+)
+def test_a_form_gives_the_clean_readings(form, said, way):
+    parsed = way(EVIDENCE, FORMS / form)
+    np.testing.assert_equal(parsed.readings, columns(CLEAN))
+    assert said in parsed.said
+    assert bool(said) == bool(parsed.said)
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize(
+    ("evidence", "form", "twin", "encoding"),
+    [
+        (VALVE, "valve-cp1252.csv", "valve-clean.csv", "cp1252"),
+        (DEGREE, "degree-cp1252.csv", "degree-utf8.csv", "cp1252"),
+        (DEGREE, "degree-utf16.txt", "degree-utf8.csv", "utf-16"),
+    ],
+    ids=["symbols", "header", "utf-16"],
+)
+def test_another_encoding_is_asked_for_and_then_read(evidence, form, twin, encoding, way):
+    with pytest.raises(InputError, match="--encoding"):
+        way(evidence, FORMS / form)
+    with pytest.raises(InputError, match=f"{evidence.name} .*--encoding observations="):
+        way(evidence, FORMS / form, encoding=encoding)
+    expected = recorded(evidence, FORMS / twin)
+    np.testing.assert_equal(
+        way(evidence, FORMS / form, encoding=f"observations={encoding}"), expected
+    )
+    Path("alike.csv").write_text(evidence.read_text("utf-8"), encoding)
+    np.testing.assert_equal(way("alike.csv", FORMS / form, encoding=encoding), expected)
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize(
+    ("form", "cause"),
+    [("arduino-labels.txt", "name:value"), ("grafana-units.csv", "unit")],
+)
+def test_what_is_no_table_is_refused_with_the_cause(form, cause, way):
+    with pytest.raises(InputError, match=cause):
+        way(EVIDENCE, FORMS / form)
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_header_that_lacks_names_is_refused(way):
+    with pytest.raises(InputError, match="the header has 6 names"):
+        way(FORMS / "full-header/ev", FORMS / "short-header/today.txt", **BY_FOLDER)
+    with pytest.raises(InputError, match="the header has 6 names"):
+        way(FORMS / "short-header/ev", FORMS / "full-header/today.txt", **BY_FOLDER)
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_stand_in_is_no_reading(way):
+    blanked = {name: np.append(column, np.nan) for name, column in columns(CLEAN).items()}
+    np.testing.assert_equal(way(EVIDENCE, FORMS / "sentinel.csv", blank=[-9999]), (blanked, ""))
+    assert way(EVIDENCE, FORMS / "sentinel.csv", blank=["none"]).readings["flow"][-1] == -9999
+    if way is recorded:
+        with pytest.raises(InputError, match=r"line 18.*--blank=-9999"):
+            way(EVIDENCE, FORMS / "sentinel.csv")
+    else:
+        parsed = way(EVIDENCE, FORMS / "sentinel.csv")
+        np.testing.assert_equal(parsed.readings, blanked)
+        assert "--blank=-9999" in parsed.said
+
+
+@pytest.mark.parametrize("way", [live, trickled])
+def test_an_unknown_symbol_is_said_once_while_live(way):
+    parsed = way(VALVE, FORMS / "valve-other-word.csv")
+    assert parsed.said.count("lacks the symbol 'offen' of valve") == 1
+    np.testing.assert_equal(parsed.readings, recorded(VALVE, FORMS / "valve-other-word.csv")[0])
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("evidence", ["long", "wide"])
+def test_a_long_table_gives_the_wide_one_s_readings(evidence, way):
+    parsed = way(FORMS / evidence / "ev", FORMS / "long/today.csv", **BY_FOLDER)
+    given = {name: column[~np.isnan(column)] for name, column in parsed.readings.items()}
+    np.testing.assert_equal(
+        given if way is trickled else parsed.readings, columns(FORMS / "wide/today.csv")
+    )
+
+
+@pytest.mark.parametrize(
+    ("form", "twin", "observations", "options"),
+    [
+        ("evidence-3dp.xlsx", "evidence-3dp.csv", "today-comma-3dp.csv", {"decimal": ","}),
+        ("evidence-merged.xlsx", "evidence.csv", "clean.csv", {}),
+        ("long/ev", "wide/ev", "wide/today.csv", BY_FOLDER),
+    ],
+)
+def test_a_form_gives_the_clean_evidence(form, twin, observations, options):
+    np.testing.assert_equal(
+        learned(FORMS / form, FORMS / observations, **options),
+        learned(FORMS / twin, FORMS / observations, **options),
+    )
