@@ -156,7 +156,7 @@ def test_an_ended_launcher_is_resumed(how, status, midway):
     assert_close(settled(first), expected(5).settled)
     assert summary_of(resume()) == first  # a finished run is returned, not run again
     assert not Path("out/state.json").exists()
-    with pytest.raises(beliefmesh.InputError, match="has finished"):
+    with pytest.raises(beliefmesh.InputError, match="alpha changed"):
         beliefmesh.run(resume="out", alpha=0.5)
 
 

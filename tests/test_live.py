@@ -77,7 +77,8 @@ def test_a_growing_file_through_a_killed_agent_and_a_killed_launcher():
     append("today.csv", HEADER, *ROWS[20:])
     verdict = verdict_at(start("run", "--resume", "out", "--json"), 40)
     assert_close(verdict["pooled"], recorded(ROWS))
-    assert verdict["answer"] == beliefmesh.simulate(**TABLE, observations="recorded.csv").answer
+    expected = beliefmesh.simulate(**TABLE, observations="recorded.csv").answer
+    assert verdict["answer"].startswith(f"{expected} There may be a gap")  # the old file has gone
     assert not any(ROWS[0].split(",")[1] in path.read_text() for path in Path("out").glob("*.json"))
 
 

@@ -157,7 +157,7 @@ class Reader:
             at,
             offset=at.offset + len(whole),
             lines=at.lines + decoded.count("\n") + (decoded[-1:] not in "\n"),
-            head=at.head or b"".join(text.split(whole, at.last)[: taken.head]),
+            head=at.head or b"".join(text.split(whole, at.last, taken.head)),
             last=(at.last + whole[-_LAST_BYTES:])[-_LAST_BYTES:],
             encoding=text.encoding,
         )

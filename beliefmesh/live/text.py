@@ -1,8 +1,10 @@
 """Cuts bytes into lines and decodes them, so that a garbled byte costs only its line."""
 
 import codecs
+import io
 import re
 from collections.abc import Collection
+from itertools import islice
 
 _UNDECODABLE = "\ufffd"
 _BYTE_ORDER_MARK = "\ufeff"
@@ -32,14 +34,14 @@ class Text:
         last = max(data.rfind(self._feed), data.rfind(self._return))
         return data[: last + self.unit] if last >= 0 else b""
 
-    def split(self, data: bytes, before: bytes = b"") -> list[bytes]:
+    def split(self, data: bytes, before: bytes = b"", most: int | None = None) -> list[bytes]:
         """Lines with their ends. `before` may have stopped inside a Windows line ending."""
         if before.endswith(self._return):
             data = data.removeprefix(self._feed)
-        if self._feed == b"\n":
+        if self._feed == b"\n" and most is None:
             return data.splitlines(keepends=True)
         ends = b"|".join(map(re.escape, (self._return + self._feed, self._return, self._feed)))
-        return re.findall(rb"(?s).*?(?:%b)|.+" % ends, data)
+        return [line[0] for line in islice(re.finditer(rb"(?s).*?(?:%b)|.+" % ends, data), most)]
 
     def decode(self, lines: list[bytes]) -> list[str]:
         """The lines with plain line feeds, and with a stand-in for what is not text."""
@@ -58,7 +60,7 @@ class Text:
 
     def _plain(self, data: bytes) -> str:
         text = data.decode(self.encoding, "replace").replace(_BYTE_ORDER_MARK, "")
-        return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+        return io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
 
 
 def is_garbled(text: str) -> bool:

@@ -47,6 +47,8 @@ class Block:
     layout: Layout
     data: bytes = b""
     numbers: Ints = field(default_factory=lambda: np.zeros(0, int))
+    padded: bool = True
+    """Whether cells may begin with spaces, which take time to skip."""
     stamps: Array | None = None
     """The times that a serial monitor put before the rows."""
 
@@ -116,9 +118,8 @@ class Sifter:
             places = top + np.flatnonzero(rows[top:end])
             data = scan.joined(top + np.flatnonzero(rows[top:end] | continuing[top:end]))
             own = replace(layout, decimal=self.layout.decimal)
-            blocks.append(
-                Block(own, data, first + places, None if stamps is None else stamps[places])
-            )
+            times = None if stamps is None else stamps[places]
+            blocks.append(Block(own, data, first + places, scan.padded, times))
         return blocks
 
     def _unusual(self, scan: Scan) -> Bools:

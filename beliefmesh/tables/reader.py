@@ -56,18 +56,14 @@ def read_table(path: Path, hints: Hints) -> Table:
 def parse_block(block: Block, origin: str, hints: Hints) -> Table:
     """The cells of whole rows."""
     layout, places = block.layout, range(len(block.layout.names))
-    kept = {cells.fold(name) for name in (layout.names if hints.texts is None else hints.texts)}
-    texts = {*layout.texts, *(at for at in places if kept and cells.fold(layout.names[at]) in kept)}
-    blanks: dict[Any, list[str]] = {at: cells.BLANKS for at in places if at not in texts}
-    # Under a header of the full width, rows may be shorter, or have empty cells to spare.
-    header = layout.separator.join("c" * len(places)).encode() + b"\n"
+    wanted = {cells.fold(name) for name in (layout.names if hints.texts is None else hints.texts)}
+    kept = {at for at in places if wanted and cells.fold(layout.names[at]) in wanted}
+    texts = {*layout.texts, *kept}
     try:
-        frame = pd.read_csv(
-            io.BytesIO(header + block.data), header=0, names=places, usecols=places,
-            sep=r"\s+" if layout.separator == SPACES else layout.separator, index_col=False,
-            decimal=layout.decimal or ".", dtype=dict.fromkeys(texts, object), na_values=blanks,
-            keep_default_na=False, skipinitialspace=True, skip_blank_lines=False, low_memory=False,
-        )  # fmt: skip
+        # pandas is far quicker at text that it finds by itself, but it may find numbers instead.
+        frame = _cells(block, texts, kept)
+        if any(frame[at].dtype.kind != "O" for at in texts):
+            frame = _cells(block, texts, texts)
         frame.index = pd.Index(block.numbers)
     except ValueError:
         raise InputError(
@@ -79,6 +75,19 @@ def parse_block(block: Block, origin: str, hints: Hints) -> Table:
         frame[_STAMP] = block.stamps
     frame = frame if filled.all() else frame[filled]
     return Table(frame, origin, layout.named, layout.decimal, "line")
+
+
+def _cells(block: Block, texts: set[int], verbatim: set[int]) -> pd.DataFrame:
+    separator, places = block.layout.separator, range(len(block.layout.names))
+    blanks: dict[Any, list[str]] = {at: cells.BLANKS for at in places if at not in texts}
+    # Under a header of the full width, rows may be shorter, or have empty cells to spare.
+    header = separator.join("c" * len(places)).encode() + b"\n"
+    return pd.read_csv(
+        io.BytesIO(header + block.data), header=0, names=places, usecols=places, index_col=False,
+        sep=r"\s+" if separator == SPACES else separator, decimal=block.layout.decimal or ".",
+        dtype=dict.fromkeys(verbatim, object), na_values=blanks, keep_default_na=False,
+        skipinitialspace=block.padded, skip_blank_lines=False, low_memory=False,
+    )  # fmt: skip
 
 
 def _read_text(file: IO[str], origin: str, hints: Hints, separator: str | None = None) -> Table:
@@ -179,7 +188,7 @@ def _filled_rows(frame: pd.DataFrame) -> Bools:
     for name, _ in sorted(frame.dtypes.items(), key=lambda item: item[1].kind == "O"):
         if not len(empty):
             break
-        column = frame[name].to_numpy()[empty]
+        column = frame[name].iloc[empty].to_numpy()
         empty = empty[pd.isna(column) | (column == "" if column.dtype.kind == "O" else False)]
     filled = np.ones(len(frame), bool)
     filled[empty] = False

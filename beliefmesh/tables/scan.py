@@ -46,6 +46,8 @@ class Scan:
         if separator == SPACES:
             self.sizes -= np.isin(octets[self._starts], (_SPACE, _TAB))
         self.empty = self._starts == self._ends
+        self.padded = _SPACE in octets[1:].take(marks[:-1]) or text[:1] == " "
+        """Whether any cell begins with a space."""
         self._firsts = octets[self._skip(self._starts, self._lead, 1)]
 
     def __len__(self) -> int:
@@ -57,6 +59,8 @@ class Scan:
 
     def joined(self, places: Ints) -> bytes:
         """Some lines, in UTF-8."""
+        if len(places) == len(self):
+            return self._data
         firsts = places[np.diff(places, prepend=-2) != 1]
         lasts = places[np.diff(places, append=-2) != 1]
         runs = zip(self._starts[firsts].tolist(), (self._ends[lasts] + 1).tolist(), strict=True)
@@ -84,9 +88,12 @@ class Scan:
     def may_equal(self, lines: Iterable[str]) -> Bools:
         """Whether it is as long as one of these, and begins and ends alike."""
         known = [line.rstrip("\n").encode() for line in lines]
-        marks = [len(line) << 16 | line[0] << 8 | line[-1] for line in known if line]
-        first, last = (self._bytes[at].astype(int) for at in (self._starts, self._ends - 1))
-        return np.isin((self._ends - self._starts) << 16 | first << 8 | last, marks)
+        found, firsts = np.zeros(len(self), bool), self._bytes[self._starts]
+        for first, size, last in {(line[0], len(line), line[-1]) for line in known if line}:
+            alike = np.flatnonzero(firsts == first)
+            ends = self._ends[alike]
+            found[alike] |= (ends - self._starts[alike] == size) & (self._bytes[ends - 1] == last)
+        return found
 
     def may_be_headers(self, among: Bools, names: Iterable[str]) -> Bools:
         """Whether a cell begins like one of the folded `names`, and none like a number."""

@@ -27,10 +27,10 @@ class TerminalWatcher(Watcher):
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: object, *_: object) -> None:
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
         if self._bar:
             self._bar.stop()
-        if kind is KeyboardInterrupt and self.folder and self._command != "simulate":
+        if isinstance(error, KeyboardInterrupt) and self.folder and self._command != "simulate":
             verb = "go on" if self._live else "finish"
             self._say(f"To {verb}: beliefmesh {self._command} --resume {quote(str(self.folder))}")
 
