@@ -2,12 +2,14 @@
 
 import hashlib
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
 from agent.models.categorical import Categorical
 from agent.models.model import Scorer
-from agent.models.panel import Panel
+from agent.models.panel import Coding, Panel, require_read_for
+from agent.site import Site
 from protocol.arrays import Array, Floats, Ints
 from protocol.errors import InputError
 from protocol.messages import Rule
@@ -15,7 +17,7 @@ from protocol.messages import Rule
 
 @dataclass(frozen=True, slots=True)
 class AgentData:
-    """Everything that an agent knows and must not share."""
+    """Everything that an agent of the paper's kind knows, and must not share."""
 
     model: Scorer
     evidence: Floats
@@ -32,9 +34,14 @@ class AgentData:
     """The observations to absorb in a round, where the run's terms ask for no more than one."""
 
     @property
-    def whole_counts(self) -> bool:
-        """Whether it counts symbols, with no fractions in its evidence."""
-        return isinstance(self.model, Categorical) and not (self.evidence % 1).any()
+    def fractional(self) -> bool:
+        """Whether its score may need SciPy, which whole counts of symbols do without."""
+        return not isinstance(self.model, Categorical) or bool((self.evidence % 1).any())
+
+    @property
+    def coding(self) -> Coding | None:
+        """How its table's cells become readings; None if it is given symbols."""
+        return self.model.coding if isinstance(self.model, Panel) else None
 
     def digest(self) -> bytes:
         """A hash that changes whenever the data do."""
@@ -53,8 +60,8 @@ class AgentData:
                 f"{place} needs `likelihoods` for every hypothesis under the dogmatic rule, with "
                 "no zero among them, since -inf cannot be mixed. Give them, or use another rule."
             )
-        if isinstance(self.model, Panel) and self.model.surrogate != (rule == "surrogate"):
-            raise InputError(
-                f"{place} read its table for another rule than the run's. "
-                f'Put rule = "{rule}" in its copy of the experiment.'
-            )
+        if isinstance(self.model, Panel):
+            require_read_for(rule, "surrogate" if self.model.surrogate else "uncertain", place)
+
+
+Data: TypeAlias = AgentData | Site

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 
 import zmq
 
-from agent.data import AgentData
+from agent.data import Data
 from agent.links import TICK_MS, Contact, Links, dial_coordinator
 from agent.machine import AgentMachine, Follow, Identity
 from protocol import limits, wire
@@ -22,7 +22,7 @@ from protocol.sockets import NOW, Context
 def serve(
     name: str,
     hypotheses: list[str],
-    load: Callable[[], AgentData],
+    load: Callable[[], Data],
     contact: Contact,
     restarts: int = 0,
     salt: bytes = b"",

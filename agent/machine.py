@@ -8,8 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias
 
-from agent.contributor import open_contributor
-from agent.data import AgentData
+from agent.contributors import open_contributor
+from agent.data import Data
 from agent.mixer import Mixer, Peers
 from agent.tally import Feed, Tally
 from protocol import limits
@@ -20,7 +20,7 @@ from protocol.wire import pack_share
 
 _PING = 0  # the round of a share that only shows that its link works
 
-Follow: TypeAlias = Callable[[AgentData, m.Welcome], Feed]
+Follow: TypeAlias = Callable[[Data, m.Welcome], Feed]
 
 
 class Ports(Peers, Protocol):
@@ -54,7 +54,7 @@ class AgentMachine:
     def __init__(
         self,
         me: Identity,
-        data: AgentData,
+        data: Data,
         ports: Ports,
         join_wait: float,
         follow: Follow | None = None,
@@ -140,11 +140,11 @@ class AgentMachine:
             case m.Resend() if mixer and message.epoch == mixer.epoch:
                 mixer.resend(message.round, message.target)
             case m.Collect() if mixer and message.epoch == mixer.epoch:
-                result = m.Result(me.name, me.session, mixer.epoch, self._contributor.findings()[0])
-                if self._frozen:
-                    result.rows, result.ended = self._frozen.rows, self._frozen.ended
-                    result.gaps = self._frozen.gaps
-                self._ports.tell(result)
+                self._send_findings(mixer.epoch)
+
+    def _send_findings(self, epoch: int) -> None:
+        me = self.me
+        self._ports.tell(m.Result(me.name, me.session, epoch, self._contributor.findings()[0]))
 
     def _poll(self, feed: Feed) -> Tally:
         tally = feed.poll()
@@ -162,9 +162,8 @@ class AgentMachine:
         self._contributor = open_contributor({self._index: self._data}, terms)
         address, rounds = self._ports.listen(welcome), self._contributor.recorded_rounds
         self.feed = self._follow(self._data, welcome) if self._follow else None
-        fingerprint = me.fingerprint + (self.feed.identity if self.feed else "")
         self._join = m.Join(
-            me.name, me.session, self._run, address, me.pid, me.restarts, fingerprint, rounds,
+            me.name, me.session, self._run, address, me.pid, me.restarts, me.fingerprint, rounds,
             live=self.feed is not None, inquiry=self._contributor.inquiry,
         )  # fmt: skip
         return self._join
@@ -191,6 +190,10 @@ class AgentMachine:
             self._run, self._index, epoch, self._terms, self._contributor, self._ports, report,
             self.on_share,
         )  # fmt: skip
+        if epoch.sum and not epoch.sum.growing:
+            self._send_findings(epoch.number)  # which spares a trip at the end
+        if self.feed:
+            self.feed.release(self._contributor.rows_done)
         self._probe, self._heard = epoch.probe, set()
         self._ping()
         early, self._early = self._early, []

@@ -1,19 +1,18 @@
 """What a live agent keeps of the readings that it has absorbed. It does not grow with them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
+from msgspec import structs
 
-from agent.data import AgentData
-from agent.models.panel import Panel
+from agent.data import Data
+from agent.site import Site
 from agent.sources import Recording
 from agent.tracking import faded_path
-from protocol.arrays import Array, Floats
-from protocol.messages import Gap, GapCause, Trouble
-
-_RECENT_ROWS = 1024
+from protocol.arrays import Floats
+from protocol.messages import Findings, Gap, GapCause, TimeStyle, Trouble
 
 
 @dataclass(frozen=True)
@@ -21,31 +20,45 @@ class Tally:
     """Summed statistics, and how far they reach."""
 
     observed: Floats
-    """(1, D)."""
-    recent: Floats
-    """The last rows, end to end, if a sensor estimates ρ from the order of its observations."""
+    """(1, D). For a `Site`, each column's count of readings."""
+    recent: Floats = field(default_factory=lambda: np.empty((0, 0)))
+    """A `Site`'s last rows, each with its time at the end."""
     rows: int = 0
     ended: bool = False
     gaps: tuple[Gap, ...] = ()
     """One for each cause."""
+    quiet: bool = False
+    """Whether the next row is overdue."""
+    style: TimeStyle | None = None
     trouble: Trouble | None = None
     """What keeps it from growing now."""
 
     @staticmethod
-    def empty(data: AgentData) -> "Tally":
+    def empty(data: Data) -> "Tally":
         """Before the first reading."""
-        return Tally(np.zeros((1, data.evidence.shape[1])), np.empty(0))
+        if isinstance(data, Site):
+            return Tally(np.zeros((1, len(data.coding.columns))), data.observations[:0])
+        return Tally(np.zeros((1, data.evidence.shape[1])))
 
-    def plus(self, data: AgentData, readings: Array, memory: int | None, ended: bool) -> "Tally":
-        """The tally after more readings."""
-        observed, recent, model = self.observed, self.recent, data.model
-        if len(readings) and memory:
-            observed = faded_path(Recording(model, readings), observed, 1, len(readings), memory)[0]
-        elif len(readings):
-            observed = observed + model.totals(readings, np.zeros(1, int))
-        if isinstance(model, Panel) and any(s.rho_from == "observations" for s in model.sensors):
-            recent = np.append(recent, readings)[-_RECENT_ROWS * len(model.sensors) :]
-        return Tally(observed, recent, self.rows + len(readings), ended, self.gaps)
+    def plus(self, data: Data, readings: Floats, memory: int | None, ended: bool) -> "Tally":
+        """The tally after more readings, which may be given end to end."""
+        assert data.observations is not None
+        like, observed, recent = data.observations, self.observed, self.recent
+        rows = readings.reshape(-1, *like.shape[1:]).astype(like.dtype, copy=False)
+        if isinstance(data, Site):
+            observed = observed + np.sum(~np.isnan(rows[:, :-1]), axis=0)
+            recent = np.concatenate([recent, rows]) if len(recent) else rows
+        elif len(rows) and memory:
+            observed = faded_path(Recording(data.model, rows), observed, 1, len(rows), memory)[0]
+        elif len(rows):
+            observed = observed + data.model.totals(rows, np.zeros(1, int))
+        return replace(
+            self, observed=observed, recent=recent, rows=self.rows + len(rows), ended=ended
+        )
+
+    def without(self, rows: int) -> "Tally":
+        """The tally without those of the first rows that it still holds."""
+        return replace(self, recent=self.recent[max(0, rows - self.rows + len(self.recent)) :])
 
     def with_gaps(self, causes: Iterable[GapCause]) -> "Tally":
         """The tally once rows may have been missed."""
@@ -54,22 +67,24 @@ class Tally:
             gaps[cause] = Gap(cause, gaps[cause].count + 1 if cause in gaps else 1, self.rows)
         return replace(self, gaps=tuple(gaps.values()))
 
-    def attune(self, data: AgentData) -> None:
-        """Let the sensors that need it estimate ρ from the last rows."""
-        if isinstance(data.model, Panel) and len(self.recent):
-            data.model.attune(self.recent.reshape(-1, len(data.model.sensors)))
+    def stamped(self, findings: Findings) -> Findings:
+        """The findings, saying which rows they are about."""
+        return structs.replace(
+            findings, rows=self.rows, ended=self.ended, quiet=self.quiet, gaps=self.gaps
+        )
 
 
 class Feed(Protocol):
     """A live agent's readings."""
 
-    identity: str
-    """Changes if readings that cannot be read again have been lost."""
     interval: float | None
     """Seconds between looks for new readings; None if the coordinator is told by other means."""
 
     def poll(self) -> Tally:
         """Absorb what has arrived, without waiting. The tally is stored before it is given."""
+
+    def release(self, rows: int) -> None:
+        """So many of the first rows need not be kept."""
 
     def discard(self) -> None:
         """Remove what is stored, now that the run has its last answer."""

@@ -77,7 +77,7 @@ def run_request(request: Request) -> "Result":
     from beliefmesh.launch.nursery import Nursery
 
     with Nursery() as nursery:
-        if request.options.get("evidence") is not None:
+        if request.options.get("independent"):
             nursery.preload()  # while this process reads the tables
         from beliefmesh.launch.network import run_network  # imports while the nursery does
 

@@ -4,7 +4,7 @@ import contextlib
 import os
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +21,14 @@ from beliefmesh.storage import run_folder
 from coordinator.conclusion import Conclusion
 from coordinator.course import Course
 from coordinator.plan import Plan
+from coordinator.timeline import Judged
 from coordinator.trajectory import Trajectory
 from protocol.errors import RunError
 from protocol.full_disk import DiskFull
 
 _MOST_EVENTS_KEPT = 10_000
 _LOGGED = "rows", "answer", "outcome", "best"
+_GIST = "outcome", "best", "standing", "alarms", "silent", "gaps", "missing"
 _EVENTS = {"source lost": "fault", "disk full": "fault", "source back": "back", "disk back": "back"}
 
 
@@ -53,7 +55,10 @@ class Journal:
         }
         """How many of each agent's gaps have been logged, by cause."""
         self._published: object = None
-        self._answer, self._round = "", 0
+        self._silent: Sequence[str] = ()
+        self._windows: list[Judged] = []
+        self._gist: list[object] = []
+        self._round = 0
         self._started = request.started
         self._first_round: float | None = None
         self._last_observation: float | None = None
@@ -107,19 +112,35 @@ class Journal:
         if self.folder:
             self._write_events(self.folder)
 
-    def publish(self, conclusion: Conclusion, rows: list[int]) -> None:
+    def record(self, windows: list[Judged]) -> None:
+        """Keep a live run's new windows, for its next verdict."""
+        self._windows += windows
+
+    def publish(self, conclusion: Conclusion) -> None:
         """Give a live verdict, if it is about anything new. The log gets only its changes."""
-        about = conclusion.members.tolist(), rows, conclusion.gaps
-        if about != self._published:
-            self._published, verdict = about, verdict_of(self.plan, conclusion, rows)
+        rows, silent = conclusion.rows, conclusion.silent
+        about = (
+            conclusion.members.tolist(),
+            rows,
+            conclusion.gaps,
+            conclusion.pooled.round(6).tolist(),
+        )
+        if (
+            self._windows
+            or about != self._published
+            or (silent != self._silent and not conclusion.final)
+        ):
+            verdict = verdict_of(self.plan, conclusion, self._windows)
+            self._published, self._silent, self._windows = about, silent, []
             for gap in conclusion.gaps:
                 counts = {(agent, gap.cause): gap.count for agent in gap.agents}
                 if not counts.items() <= self._gaps.items():
                     self._gaps |= counts
                     self.event("fault", kind="gap", **to_builtins(gap), message=gap.message)
             self.watcher.verdict(verdict)
-            if verdict["answer"] != self._answer:
-                self._answer = verdict["answer"]
+            gist = [verdict[key] for key in _GIST]
+            if gist != self._gist:
+                self._gist = gist
                 self.event("verdict", **{key: verdict[key] for key in _LOGGED})
 
     def finish(

@@ -35,7 +35,7 @@ class Result(Record):
         *,
         hypotheses: Sequence[str] | None = None,
     ) -> "Figure":
-        """Draw "beliefs", "gap", "disagreement", "weights" or "trials" with matplotlib.
+        """Draw "beliefs", "gap", "disagreement", "weights", "trials" or "timeline".
 
         `path` saves it too, as .svg, .pdf or .png. `hypotheses` chooses up to six to show.
         """
@@ -44,7 +44,7 @@ class Result(Record):
         return plot(self, figure, path, hypotheses)
 
     def to_dataframe(self, table: str = "agents") -> "DataFrame":
-        """A tidy table: "agents", "history", "trials" or "edges"."""
+        """A tidy table: "agents", "history", "trials", "edges" or "timeline"."""
         from beliefmesh.views.frames import frame
 
         return frame(self, table)

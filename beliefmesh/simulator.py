@@ -7,8 +7,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from agent.contributor import open_contributor
-from agent.data import AgentData
+from agent.contributors import open_contributor
+from agent.data import AgentData, Data
 from beliefmesh.config.experiment import load_experiment
 from beliefmesh.config.request import Request
 from beliefmesh.inputs.study import open_study
@@ -20,6 +20,7 @@ from coordinator.course import Course, Span
 from coordinator.edges import Edges
 from coordinator.inquiry import open_inquiry
 from coordinator.plan import Plan
+from coordinator.timeline import Timeline
 from coordinator.trajectory import Trajectory
 from protocol import pushsum
 from protocol.arrays import Floats
@@ -47,10 +48,11 @@ def simulate_request(request: Request) -> Result:
 class Network:
     """All agents' contributors and states."""
 
-    def __init__(self, agents: list[AgentData], plan: Plan) -> None:
-        alike: dict[Hashable, dict[int, AgentData]] = defaultdict(dict)
+    def __init__(self, agents: list[Data], plan: Plan) -> None:
+        alike: dict[Hashable, dict[int, Data]] = defaultdict(dict)
         for index, data in enumerate(agents):
-            alike[data.evidence.shape if data.observations is None else index][index] = data
+            drawn = isinstance(data, AgentData) and data.observations is None
+            alike[data.evidence.shape if drawn else index][index] = data
         self._plan = plan
         self._groups = [
             (list(group), open_contributor(group, plan.terms)) for group in alike.values()
@@ -59,7 +61,8 @@ class Network:
     def inquire(self, trajectory: Trajectory, progress: Callable[[Course], None]) -> Conclusion:
         """Work out each sum that the agents' inquiry asks for."""
         plan, groups = self._plan, self._groups
-        inquiry = open_inquiry(plan, {plan.names[own[0]]: each.inquiry for own, each in groups})
+        wanted = {plan.names[own[0]]: each.inquiry for own, each in groups}
+        inquiry = open_inquiry(plan, wanted, Timeline())
         step = next(inquiry)
         while isinstance(step, Sum):
             recorded = [each.recorded_rounds for _, each in groups]

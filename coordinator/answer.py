@@ -34,6 +34,8 @@ def sentence(terms: Terms, judgement: Judgement, left: dict[str, str]) -> str:
     outcome, leaders = judgement.outcome[0], np.array(terms.hypotheses)[judgement.leaders[0]]
     if outcome == "failed":
         return "No answer: the check failed."
+    if outcome == "no-data":
+        return "No data: most sensors are silent."
     if terms.rule != "uncertain":
         tie = f" (tied with {listing(leaders[1:])})" if len(leaders) > 1 else ""
         return f"The {terms.rule} rule ranks {leaders[0]} first{tie}. It gives no verdicts."

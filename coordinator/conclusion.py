@@ -7,12 +7,28 @@ import numpy as np
 
 from coordinator import answer, verdicts
 from coordinator.check import Check, check, network_limit
-from coordinator.gaps import SharedGap, warnings
+from coordinator.gaps import SharedGap, gaps_in, warnings
 from coordinator.plan import Plan
+from coordinator.silence import sensor_names, silence
+from coordinator.timeline import Judged
 from coordinator.total import Total
 from protocol import pushsum
 from protocol.arrays import Floats, Ints
-from protocol.messages import Rule, Sensors
+from protocol.messages import Findings, Rule, Sensors
+
+
+@dataclass(frozen=True)
+class Monitored:
+    """What a calibrated network adds to a conclusion."""
+
+    probabilities: dict[str, float]
+    held_out_accuracy: float | None
+    alarms: dict[str, str]
+    """Sensors, and how each differs."""
+    timeline: list[Judged]
+    sensors: list[str]
+    ranges: Floats | None
+    """In a local run: the least and greatest mean of a window of evidence, (states, 2, sensors)."""
 
 
 @dataclass(frozen=True)
@@ -37,12 +53,33 @@ class Conclusion:
     """The hypotheses that are not ruled out, each with the reason, in the first trial."""
     sensors: list[Sensors | None]
     """By member: how one that reads a table scored its columns."""
+    notes: Sequence[str] = ()
+    silent: Sequence[str] = ()
+    monitored: Monitored | None = None
+    rows: Sequence[int] = ()
+    """By member: those that it has absorbed."""
+    quiet: bool = False
+    """Whether any member's next row is overdue."""
     gaps: Sequence[SharedGap] = ()
     """Where a live run may have missed rows."""
+    final: bool = True
+    """Whether the run ends with it."""
+    unfinished: bool = False
+    """Whether a live run has more to work out, even if no new row comes."""
 
-    def with_gaps(self, gaps: Sequence[SharedGap]) -> "Conclusion":
-        """The same, saying where rows may be missing."""
-        return replace(self, gaps=gaps, answer=" ".join([self.answer, *warnings(gaps)]))
+
+def with_sources(plan: Plan, conclusion: Conclusion, total: Total) -> Conclusion:
+    """The same, saying which rows it is about, and where some may be missing."""
+    found = {plan.names[i]: own for i, own in zip(total.members, total.findings, strict=True)}
+    gaps = gaps_in(found)
+    return replace(
+        conclusion,
+        answer=" ".join([conclusion.answer, *warnings(gaps)]),
+        rows=[own.rows for own in total.findings],
+        quiet=any(own.quiet for own in total.findings),
+        gaps=gaps,
+        final=bool(conclusion.check.problems) or all(own.ended for own in total.findings),
+    )
 
 
 def conclude(plan: Plan, total: Total) -> Conclusion:
@@ -62,8 +99,12 @@ def conclude(plan: Plan, total: Total) -> Conclusion:
         judgement = verdicts.rank(beliefs.mean(axis=0).T)
     scarce = np.array([found.scarce for found in findings]).sum(axis=0)
     holders = np.array([found.tested for found in findings]).reshape(shape)[:, :, 0].sum(axis=0)
+    sites = {plan.names[index]: found for index, found in zip(members, findings, strict=True)}
+    silent, mostly = _silent(sites) if plan.live or findings[0].sensors else ({}, False)
+    if mostly and checked.status != "failed":
+        judgement = verdicts.withhold(tested, "no-data")
     standing = answer.standing(terms.hypotheses, judgement, 2 * scarce > holders)
-    return Conclusion(
+    conclusion = Conclusion(
         members,
         total.rounds,
         total.settling_rounds,
@@ -73,10 +114,27 @@ def conclude(plan: Plan, total: Total) -> Conclusion:
         limit=limit.T,
         judgement=judgement,
         check=checked,
-        answer=answer.sentence(terms, judgement, standing),
+        answer=" ".join([answer.sentence(terms, judgement, standing), *silence(silent)]),
         standing=standing,
         sensors=[found.sensors for found in findings],
+        notes=[f"{s}: {n}" for s, own in sites.items() if own.sensors for n in own.sensors.notes],
+        silent=[*silent],
     )
+    return with_sources(plan, conclusion, total)
+
+
+def _silent(sites: dict[str, Findings]) -> tuple[dict[str, str], bool]:
+    """The sensors that have stalled or given nothing, and whether most have."""
+    columns = {site: own.sensors.columns if own.sensors else [site] for site, own in sites.items()}
+    silent: dict[str, str] = {}
+    named = sensor_names(columns)
+    for site, own in sites.items():
+        counts = own.sensors.readings if own.sensors else None
+        blank = np.zeros(len(named[site]), bool) if counts is None else counts == 0
+        silent |= {
+            n: "no readings" for n, b in zip(named[site], blank, strict=False) if b or own.quiet
+        }
+    return silent, 2 * len(silent) > sum(map(len, columns.values()))
 
 
 def as_reported(beliefs: Floats, rule: Rule) -> Floats:

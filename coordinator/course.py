@@ -67,11 +67,14 @@ class Course:
         if self.settled is not None or len(self.pending) >= (2 if observing else 1):
             return None
         # Windows start short, so that the first round comes soon and settling stops soon.
-        if observing:
+        exact = self._plan.graph.exact_after(len(self.members))
+        if observing and not self.asked.growing:
+            count = exact or 1
+        elif observing:
             count = min(max(_FIRST_WINDOW, 4 * (first - self._start)), self.rounds + 1 - first)
         else:
             spent = first - self._settling_from
-            count = min(max(_FIRST_WINDOW, spent // 2), self._plan.settling_cap - spent)
+            count = min(exact or max(_FIRST_WINDOW, spent // 2), self._plan.settling_cap - spent)
             if count <= 0:
                 raise RunError(self._unsettled(spent))
         count = min(count, self._longest)
@@ -79,7 +82,9 @@ class Course:
         if len(edges) > 2 * limits.MAX_WINDOW_EDGES:
             count = max(1, int(edges.offset[limits.MAX_WINDOW_EDGES]))
             edges = edges.between(0, count)
-        if observing:
+        if observing and not self.asked.growing:
+            samples = np.arange(first, first + count)
+        elif observing:
             samples = self._sampled[slice(*self._sampled.searchsorted([first, first + count]))]
         else:
             samples = self._trajectory.settling_samples(first, count, self._settling_from)

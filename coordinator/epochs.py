@@ -86,7 +86,7 @@ class Mixing(Epoch):
         self.course = course
         self.conclusion: Conclusion | None = None
         """What the inquiry made of this sum, if it needed no other."""
-        self.results: dict[int, m.Result] = {}
+        self._findings: dict[int, m.Findings] = {}
         self.news = False
         """Whether live readings have come since the epoch began."""
         self._plan = plan
@@ -97,8 +97,7 @@ class Mixing(Epoch):
     @property
     def final(self) -> bool:
         """Whether its conclusion is the run's last."""
-        ended = (result.ended for result in self.results.values())
-        return bool(self.conclusion and (self.conclusion.check.problems or all(ended)))
+        return bool(self.conclusion and self.conclusion.final)
 
     def on_waiting(self, index: int, waiting: m.Waiting, now: float) -> None:
         before = self.waiting.get(index)
@@ -113,14 +112,14 @@ class Mixing(Epoch):
         for windows in self._unreported.values():
             if index in windows:
                 self._send(index, windows[index])
-        if self.course.settled is not None and index not in self.results:
+        if self.course.settled is not None and index not in self._findings:
             self._send(index, m.Collect(self.number))
 
-    def on_report(self, index: int, report: m.Report) -> None:
-        """Take a member's report of a window."""
+    def on_report(self, index: int, report: m.Report) -> Total | None:
+        """Take a member's report of a window. The last one may complete the total."""
         window = self._unreported.get(report.first, {}).get(index)
         if report.epoch != self.number or window is None:
-            return
+            return None
         terms, course = self._plan.terms, self.course
         sample, sizes = 1 + len(terms.hypotheses), (len(report.state), len(report.samples))
         if sizes != (1 + course.asked.size, sample * len(window.samples)):
@@ -136,20 +135,25 @@ class Mixing(Epoch):
             )
             course.finish_span(np.array([r.state for r in reports]), samples.swapaxes(0, 1))
             self._issue()
-        if course.settled is not None:
+        if course.settled is not None and course.asked.growing:
             for member in self._announcements:
                 self._send(member, m.Collect(self.number))
+        return self._total()
 
     def on_result(self, index: int, result: m.Result) -> Total | None:
-        """Take a member's findings. The last ones complete the total."""
-        if result.epoch != self.number or self.course.settled is None or index in self.results:
+        """Take a member's findings. The last ones may complete the total."""
+        early = self.course.asked.growing and self.course.settled is None
+        if result.epoch != self.number or early or index in self._findings:
             return None
         result.findings.require_sizes(self._plan.terms, self.course.asked)
-        self.results[index] = result
+        self._findings[index] = result.findings
         self._calls.clear()
-        if len(self.results) < len(self.members):
+        return self._total()
+
+    def _total(self) -> Total | None:
+        if self.course.settled is None or len(self._findings) < len(self.members):
             return None
-        return self.course.total([self.results[i].findings for i in self.members.tolist()])
+        return self.course.total([self._findings[i] for i in self.members.tolist()])
 
     def _issue(self) -> None:
         while span := self.course.next_span():

@@ -12,6 +12,7 @@ _CAUSES: dict[m.GapCause, str] = {
     "replaced": "a file was replaced or truncated, and not all of it could be traced",
     "interrupted": "a stream was interrupted",
     "unreadable": "a line was not text in the --encoding",
+    "afresh": "the stored sums no longer served, so a stream started afresh",
 }
 
 
@@ -30,12 +31,12 @@ class SharedGap(Struct):
         return f"There may be a gap in the rows of {where}: {_CAUSES[self.cause]}."
 
 
-def gaps_in(results: list[m.Result]) -> list[SharedGap]:
+def gaps_in(findings: dict[str, m.Findings]) -> list[SharedGap]:
     """Agents that share a source share its gaps, so each is listed once."""
     agents: dict[m.Gap, list[str]] = defaultdict(list)
-    for result in results:
-        for gap in result.gaps:
-            agents[gap].append(result.agent)
+    for name, found in findings.items():
+        for gap in found.gaps:
+            agents[gap].append(name)
     return [SharedGap(gap.cause, gap.count, gap.row, names) for gap, names in agents.items()]
 
 

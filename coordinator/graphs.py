@@ -34,6 +34,10 @@ class Graph(ABC):
         """About how many edges a round has, so that windows can be sized."""
         return 2.0 * agents
 
+    def exact_after(self, agents: int) -> int | None:
+        """The rounds after which all agents surely agree, for a schedule that promises that."""
+        return None
+
 
 class Generated(Graph):
     """A family of graphs on any number of agents."""

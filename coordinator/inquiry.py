@@ -10,27 +10,43 @@ from typing import TypeAlias
 
 from coordinator.conclusion import Conclusion, conclude
 from coordinator.plan import Plan
+from coordinator.timeline import Timeline
 from coordinator.total import Total
+from protocol import calibration
 from protocol.errors import InputError, listing
 from protocol.messages import Sum
 
 Inquiry: TypeAlias = Generator[Sum | Conclusion, Total, None]
 
 
-def pooled_beliefs(plan: Plan) -> Inquiry:
+def pooled_beliefs(plan: Plan, _: Timeline) -> Inquiry:
     """The paper's inquiry: one sum, of the agents' scores."""
     while True:
         total = yield Sum("beliefs", plan.terms.width - 1, growing=not plan.live, traced=True)
         yield conclude(plan, total)
 
 
-INQUIRIES: dict[str, Callable[[Plan], Inquiry]] = {"beliefs": pooled_beliefs}
+def calibrated(plan: Plan, timeline: Timeline) -> Inquiry:
+    """The inquiry for tables, whose module loads SciPy."""
+    from coordinator.monitor.inquiry import monitor
+
+    return monitor(plan, timeline)
 
 
-def open_inquiry(plan: Plan, wanted: dict[str, str]) -> Inquiry:
+INQUIRIES: dict[str, Callable[[Plan, Timeline], Inquiry]] = {
+    "beliefs": pooled_beliefs,
+    calibration.INQUIRY: calibrated,
+}
+
+
+def open_inquiry(plan: Plan, wanted: dict[str, str], timeline: Timeline) -> Inquiry:
     """The inquiry that all members, given by name, can take part in."""
     names = set(wanted.values())
     if len(names) > 1 or not names <= INQUIRIES.keys():
-        groups = [f"{n} ({listing(a for a in wanted if wanted[a] == n)})" for n in sorted(names)]
-        raise InputError(f"The agents work out different things: {listing(groups)}.")
-    return INQUIRIES[names.pop()](plan)
+        windows = [name for name in wanted if wanted[name] == calibration.INQUIRY]
+        raise InputError(
+            f"{listing(windows)} would calibrate their tables, but "
+            f"{listing(name for name in wanted if name not in windows)} cannot, as they count "
+            "independent rows or symbols. Give all tables `independent = true`, or none."
+        )
+    return INQUIRIES[names.pop()](plan, timeline)

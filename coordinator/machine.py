@@ -22,12 +22,12 @@ from coordinator.course import Course
 from coordinator.edges import Edges, strong_groups
 from coordinator.epochs import Epoch, Mixing, Probe
 from coordinator.farewell import goodbyes, too_late
-from coordinator.gaps import gaps_in
 from coordinator.graphs import Complete, Without
 from coordinator.inquiry import open_inquiry
 from coordinator.plan import Plan
-from coordinator.ports import Memory, Ports
+from coordinator.ports import Checkpoint, Ports
 from coordinator.roster import Refusal, Roster
+from coordinator.timeline import Timeline
 from coordinator.total import Total
 from coordinator.trajectory import Trajectory
 from protocol import limits
@@ -38,31 +38,41 @@ from protocol.full_disk import DiskFull, Patience
 
 _CHECKPOINT_SECONDS = 10.0
 _TICK_SECONDS = 0.05
+_EPOCHS_PER_STORE = 1000  # so that no verdict waits for the disk
 
 
 class CoordinatorMachine:
     """Steers one run from its first join to its conclusion. Time counts from its start."""
 
     def __init__(
-        self, plan: Plan, ports: Ports, memory: Memory, trajectory: Trajectory, keys: list[str]
+        self,
+        plan: Plan,
+        ports: Ports,
+        checkpoint: Checkpoint,
+        trajectory: Trajectory,
+        keys: list[str],
+        timeline: Timeline,
     ) -> None:
-        self.plan, self.memory, self.trajectory = plan, memory, trajectory
-        self.roster = Roster(plan, memory, self.event)
+        self._timeline = timeline
+        self._reserved = 0
+        """The last epoch number that a restarted coordinator would pass over."""
+        self.plan, self.checkpoint, self.trajectory = plan, checkpoint, trajectory
+        self.roster = Roster(plan, checkpoint, self.event)
         self.epoch: Epoch | None = None
         self.joins: dict[int, m.Join] = {}
         """The lives that the epoch in hand is made of, by agent."""
         self._ports = ports
         patience = limits.PATIENCE_IN_GRACES * plan.grace
-        self._welcome = m.Welcome(memory.run, plan.terms, plan.names, keys, patience)
+        self._welcome = m.Welcome(checkpoint.run, plan.terms, plan.names, keys, patience)
         self._due: m.Sum | None = None
         """The sum that the inquiry asks for next. It begins once everyone is present."""
         self._dead = Edges.none()
         self._stalls = self._fruitless = 0
         self._observed = 0
-        self._ticked = self._remembered = 0.0
+        self._ticked = self._saved = 0.0
         self._stops: dict[str, m.Stop] | None = None
         self._patience = Patience(self._tell_of_disk)
-        ports.remember(memory)  # no agent may hear of a run that a restart would forget
+        ports.store(checkpoint)  # no agent may hear of a run that a restart would forget
 
     @property
     def course(self) -> Course | None:
@@ -94,7 +104,7 @@ class CoordinatorMachine:
 
     def event(self, event: str, /, **details: Any) -> None:
         """Record an event, with the round that the run has reached."""
-        reached = self.course.finished_round if self.course else self.memory.next_round - 1
+        reached = self.course.finished_round if self.course else self.checkpoint.next_round - 1
         self._ports.event(event, **{"round": reached} | details)
 
     def tick(self, now: float) -> None:
@@ -107,9 +117,9 @@ class CoordinatorMachine:
         if self.course and self._observed < min(self.course.finished_round, self.course.rounds):
             self._observed = min(self.course.finished_round, self.course.rounds)
             self._stalls = self._fruitless = 0
-            if now - self._remembered > _CHECKPOINT_SECONDS:
-                self._remembered = now
-                self.checkpoint()
+            if now - self._saved > _CHECKPOINT_SECONDS:
+                self._saved = now
+                self.save()
         if self.roster.awaited:
             return
         if self.plan.live:
@@ -141,11 +151,11 @@ class CoordinatorMachine:
         self._ports.send(message, m.Refused(reason))
         self.event("refused", agent=message.agent, message=f"Refused {message.agent}: {reason}")
 
-    def checkpoint(self) -> None:
+    def save(self) -> None:
         """Remember how far the run has come."""
         if self.course and self.course.asked.growing:
-            self.memory.next_round = self.course.finished_round + 1
-        self._ports.remember(self.memory)
+            self.checkpoint.next_round = self.course.finished_round + 1
+        self._store(self.checkpoint.epoch)
 
     def stop(self, error: str = "") -> None:
         """Tell every agent the answer, which must be stored by now, or why there is none."""
@@ -183,21 +193,24 @@ class CoordinatorMachine:
             case m.Waiting() if epoch and in_epoch:
                 epoch.on_waiting(index, message, now)
             case m.Report() if isinstance(epoch, Mixing) and in_epoch:
-                epoch.on_report(index, message)
+                self._take_total(epoch, epoch.on_report(index, message))
             case m.Result() if isinstance(epoch, Mixing) and in_epoch:
-                if total := epoch.on_result(index, message):
-                    self._take_total(epoch, total)
+                self._take_total(epoch, epoch.on_result(index, message))
 
-    def _take_total(self, epoch: Mixing, total: Total) -> None:
+    def _take_total(self, epoch: Mixing, total: Total | None) -> None:
+        if total is None:
+            return
         step = self._inquiry.send(total)
+        if fresh := self._timeline.take_fresh():
+            self._ports.record(fresh)  # before any agent is told that it may drop their rows
         if isinstance(step, m.Sum):
             self._due = step
             return
-        results = [epoch.results[member] for member in self.joins]
-        epoch.conclusion = step.with_gaps(gaps_in(results))
+        epoch.conclusion = step
+        epoch.news |= step.unfinished
         if self.plan.live:
             self._stalls = self._fruitless = 0
-            self._ports.publish(epoch.conclusion, [result.rows for result in results])
+            self._ports.publish(step)
 
     def _send(self, index: int, message: m.CoordinatorMessage) -> None:
         if holder := self.roster.seats[index].holder:
@@ -227,7 +240,9 @@ class CoordinatorMachine:
         if not whole and links is not None and len(groups := strong_groups(links, members)) > 1:
             gone = [seat.name for seat in self.roster.seats if seat.left_out]
             raise RunError(f"Without {listing(gone)}, {self._describe_split(groups)}")
-        reason = listing(changes, 4) if self.epoch else "resumed" if self.memory.epoch else "start"
+        reason = (
+            listing(changes, 4) if self.epoch else "resumed" if self.checkpoint.epoch else "start"
+        )
         if len(self._dead) and len(self._groups(members, self._dead)) > 1:
             self._begin_probe(members, reason)  # those links may have healed since
         else:
@@ -276,7 +291,7 @@ class CoordinatorMachine:
     def _begin_mixing(self, members: Ints, reason: str) -> None:
         """Start the inquiry afresh, as earlier sums may have had other members."""
         joins = map(self.roster.holder, members.tolist())
-        self._inquiry = open_inquiry(self.plan, {join.agent: join.inquiry for join in joins})
+        self._inquiry = open_inquiry(self.plan, {j.agent: j.inquiry for j in joins}, self._timeline)
         self._begin_sum(members, self._first_sum(), reason)
 
     def _first_sum(self) -> m.Sum:
@@ -307,22 +322,24 @@ class CoordinatorMachine:
         """
         if self._fruitless >= limits.MAX_EPOCHS:
             raise RunError(f"{limits.MAX_EPOCHS} epochs in a row were fruitless; last: {reason}.")
-        memory = self.memory
+        checkpoint = self.checkpoint
         joins = {index: self.roster.holder(index) for index in members.tolist()}
-        memory.fingerprints |= {join.agent: join.fingerprint for join in joins.values()}
-        memory.recorded |= {join.agent: join.rounds for join in joins.values()}
+        checkpoint.digests |= {join.agent: join.fingerprint for join in joins.values()}
+        checkpoint.recorded |= {join.agent: join.rounds for join in joins.values()}
         if self.course and self.course.asked.growing:
-            memory.next_round = self.course.next_round
-        self._ports.remember(msgspec.structs.replace(memory, epoch=memory.epoch + 1))
-        memory.epoch += 1
+            checkpoint.next_round = self.course.next_round
+        if reason or checkpoint.epoch >= self._reserved:
+            self._store(checkpoint.epoch + (1 if reason else _EPOCHS_PER_STORE))
+        checkpoint.epoch += 1
         self.joins, self._due = joins, None
         self._fruitless += bool(reason)
 
-        rounds = self.plan.observing_rounds(list(memory.recorded.values()))
-        number, start = memory.epoch, memory.next_round
+        rounds = self.plan.observing_rounds(list(checkpoint.recorded.values()))
+        number, start = checkpoint.epoch, checkpoint.next_round
         if asked and not asked.growing:
             start = rounds = 1
-            self.trajectory.states = {}
+            if asked.traced:
+                self.trajectory.states = {}
         addresses = []
         if reason:
             self.event("epoch", epoch=number, round=start, agents=len(members), reason=reason)
@@ -336,6 +353,10 @@ class CoordinatorMachine:
             )
             for index in joins
         }, rounds
+
+    def _store(self, reserved: int) -> None:
+        self._ports.store(msgspec.structs.replace(self.checkpoint, epoch=reserved))
+        self._reserved = reserved
 
     def _links(self, members: Ints) -> Edges:
         links = self.plan.graph.links(members)

@@ -1,21 +1,24 @@
-"""What the coordinator's state machine asks of the world, and what it must remember."""
+"""What the coordinator's state machine asks of the world, and what it must store."""
 
 from typing import Any, Protocol
 
 from msgspec import Struct
 
 from coordinator.conclusion import Conclusion
+from coordinator.timeline import Judged
 from protocol.messages import CoordinatorMessage, FromAgent
 
 
-class Memory(Struct):
+class Checkpoint(Struct):
     """All that a restarted coordinator needs. It never restores (y, w): agents re-anchor."""
 
     run: int
     epoch: int = 0
     next_round: int = 1
-    fingerprints: dict[str, str] = {}
-    """The hash of each agent's input, once it has been in an epoch."""
+    digests: dict[str, str] = {}
+    """The hash of each agent's input, once it has been in an epoch. The first release's hashes
+    were of other things, and are stored under another key, which is passed over.
+    """
     recorded: dict[str, int | None] = {}
     """The rounds that each such agent's recording fills."""
 
@@ -29,8 +32,11 @@ class Ports(Protocol):
     def event(self, event: str, /, **details: Any) -> None:
         """Record that something happened."""
 
-    def publish(self, conclusion: Conclusion, rows: list[int]) -> None:
-        """Give a live run's verdict, with the rows that each member has absorbed."""
+    def publish(self, conclusion: Conclusion) -> None:
+        """Give a live run's verdict."""
 
-    def remember(self, memory: Memory) -> None:
+    def record(self, windows: list[Judged]) -> None:
+        """Keep these additions to a live run's timeline, for a restart."""
+
+    def store(self, checkpoint: Checkpoint) -> None:
         """Store this durably before returning. A live run tries again after DiskFull."""

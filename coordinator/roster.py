@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from coordinator.plan import Plan
-from coordinator.ports import Memory
+from coordinator.ports import Checkpoint
 from protocol import limits
 from protocol import messages as m
 from protocol.arrays import Ints
@@ -54,13 +54,13 @@ class Seat:
 class Roster:
     """Times are seconds since the coordinator started."""
 
-    def __init__(self, plan: Plan, memory: Memory, event: Callable[..., None]) -> None:
-        wait = plan.grace if memory.epoch else plan.join_wait
+    def __init__(self, plan: Plan, checkpoint: Checkpoint, event: Callable[..., None]) -> None:
+        wait = plan.grace if checkpoint.epoch else plan.join_wait
         self.seats = [Seat(name, wait) for name in plan.names]
         self.index = {name: index for index, name in enumerate(plan.names)}
         self.changes: list[str] = []
         """Why a new epoch is due, if it is."""
-        self._plan, self._memory, self._event = plan, memory, event
+        self._plan, self._checkpoint, self._event = plan, checkpoint, event
 
     @property
     def awaited(self) -> list[str]:
@@ -122,7 +122,7 @@ class Roster:
     def admit(self, join: m.Join, now: float) -> None:
         """Seat a new life of an agent, let it wait, or refuse it."""
         seat = self.seats[self.index[join.agent]]
-        if join.run != self._memory.run:
+        if join.run != self._checkpoint.run:
             raise Refusal("it is left over from an earlier run. Start it again.")
         if join.live != self._plan.live:
             who = "it" if join.live else "the coordinator"
@@ -140,11 +140,14 @@ class Roster:
                     f"{seat.holder.address}. Give each agent its own key."
                 )
             return
-        if self._memory.fingerprints.get(seat.name, join.fingerprint) != join.fingerprint:
+        changed = self._checkpoint.digests.get(seat.name, join.fingerprint) != join.fingerprint
+        if changed and not join.live:
             raise Refusal(
                 "its input (or its key) has changed since it first joined this run. "
                 "Restore it, or start a new run."
             )
+        if changed:
+            self._event("changed", agent=seat.name, message=f"{seat.name} has other evidence now.")
         seat.holder, seat.deadline, seat.left_out, seat.claim = join, None, False, None
         seat.heard = seat.spoke = now
         self.changes.append(f"{seat.name} joined")
@@ -191,4 +194,4 @@ class Roster:
 
     @property
     def _wait(self) -> float:
-        return self._plan.grace if self._memory.epoch else self._plan.join_wait
+        return self._plan.grace if self._checkpoint.epoch else self._plan.join_wait

@@ -1,9 +1,10 @@
 """A sum that has settled, as an inquiry gets it back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from msgspec import structs
 
 from protocol import pushsum
 from protocol.arrays import Bools, Floats, Ints
@@ -34,6 +35,11 @@ class Total:
     def rounding(self) -> Floats:
         """By entry: the error that adding up terms of this size may leave in their mean."""
         return np.asarray(ROUNDING * np.maximum(1.0, np.abs(self.parts).mean(axis=0)))
+
+    def of_first(self, size: int) -> "Total":
+        """The same sum, of the vectors' first entries alone."""
+        findings = [structs.replace(found, score=found.score[:size]) for found in self.findings]
+        return replace(self, states=self.states[:, : 1 + size], findings=findings)
 
     def soundness(self) -> dict[str, Bools]:
         """By entry, where the check's two steps for every sum hold. A NaN never does."""

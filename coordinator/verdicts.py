@@ -16,7 +16,7 @@ class Judgement:
     verdicts: Array
     """Each is "supported", "rejected", "undecided" or "untested". A baseline has none."""
     outcome: Array
-    """Each is "identified", "undecided", "none" or "failed"."""
+    """Each is "identified", "undecided", "none" or "failed"; or "changed" or "no-data"."""
     leaders: Bools
     """The best hypothesis, and any that tie with it."""
 
@@ -43,22 +43,23 @@ def judge(beliefs: Floats, tested: Bools, agents: int, alpha: float) -> Judgemen
     identified = lone & (standing & supported).any(axis=1)
     none = tested.any(axis=1) & ~standing.any(axis=1)
     outcome = np.select([identified, none], ["identified", "none"], "undecided")
-    return Judgement(verdicts, outcome, _leaders(beliefs, standing))
+    return Judgement(verdicts, outcome, leaders_among(beliefs, standing))
 
 
 def rank(beliefs: Floats) -> Judgement:
     """A baseline's judgement: it names the highest belief, but tests nothing."""
     trials = len(beliefs)
-    leaders = _leaders(beliefs, np.ones(beliefs.shape, bool))
+    leaders = leaders_among(beliefs, np.ones(beliefs.shape, bool))
     return Judgement(np.empty((trials, 0), str), np.full(trials, "undecided"), leaders)
 
 
-def withhold(tested: Bools) -> Judgement:
-    """The judgement of a run that failed its check: nothing is claimed."""
+def withhold(tested: Bools, outcome: str = "failed") -> Judgement:
+    """The judgement of a run that failed its check, or has no data: nothing is claimed."""
     verdicts = np.where(tested, "undecided", "untested")
-    return Judgement(verdicts, np.full(len(tested), "failed"), np.zeros(tested.shape, bool))
+    return Judgement(verdicts, np.full(len(tested), outcome), np.zeros(tested.shape, bool))
 
 
-def _leaders(beliefs: Floats, standing: Bools) -> Bools:
+def leaders_among(beliefs: Floats, standing: Bools) -> Bools:
+    """The highest of the beliefs that are standing, and any that tie with it."""
     top = np.where(standing, beliefs, -np.inf).max(axis=1, keepdims=True)
     return np.asarray(standing & (top - beliefs <= pushsum.TOLERANCE * np.maximum(1, abs(beliefs))))

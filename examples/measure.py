@@ -1,102 +1,149 @@
-"""Prints the tables in docs/case-study.md. It needs scikit-learn, for the comparison.
+"""Prints the tables in docs/case-study.md.
 
-python examples/measure.py [SET ...] [--scarce states|sensors] [--model MODEL] [--window ROWS]
+python examples/measure.py [SET ...] [--folder DIR] [--baselines] [--scarce] [--model MODEL]
+
+DIR has a folder for each further set, with evidence.csv.gz and test.csv.gz. Their first columns are
+`recording` and `state`. --baselines needs scikit-learn and aeon.
 """
 
 import argparse
+from functools import partial
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from public_data import SENSOR_SETS, Recordings
-from sklearn.naive_bayes import GaussianNB
 
 import beliefmesh
 
-FEWEST_ROWS, MOST_ROWS = 5, 200
+# The method was settled on these, before any figure of the other sets was seen.
+DEVELOPMENT = (
+    "TennesseeEastman", "JapaneseVowels", "ShoulderExercises", "air_handler",
+    "hydraulic", "occupancy", "skab", "wall_robot",
+)  # fmt: skip
+FEWEST_ROWS, MOST_ROWS, DRAWS = 5, 200, 3
 FIGURES = {
+    "accuracy": "accuracy",
+    "held-out accuracy": "held_out_accuracy",
     "true state rejected": "false_rejection",
-    "withheld state flagged": "unknown_detected",
-    "withheld state misnamed": "unknown_misidentified",
     "true state named": "identified",
     "wrong state named": "misidentified",
-    "best sensor": "best_sensor_accuracy",
-    "surrogate rule": "surrogate_accuracy",
-    "accuracy": "accuracy",
+    "withheld: flagged": "unknown_detected",
+    "withheld: misnamed": "unknown_misidentified",
 }
+ONE_STATE = "one state: false alarms", "one state: named", "one state: others flagged"
+BASELINES = "ExtraTrees", "MiniRocket"
 
 
-def naive_bayes(evidence: Recordings, test: Recordings, window: int) -> float:
-    """GaussianNB's class-balanced accuracy, with equal priors, on the windows of `evaluate`.
-
-    It takes no blanks, so evidence that has some is fitted sensor by sensor, and the fits added.
-    """
-    rows = [np.vstack(recordings) for recordings in evidence.values()]
-    labels = np.repeat(np.arange(len(rows)), [len(part) for part in rows])
-    priors = np.full(len(rows), 1 / len(rows))
-    pooled, models = np.vstack(rows), []
-    sensors = np.flatnonzero(np.nanstd(pooled, axis=0) > 0)
-    for group in sensors[:, None] if np.isnan(pooled).any() else [sensors]:
-        kept = ~np.isnan(pooled[:, group[0]])
-        models.append((group, GaussianNB(priors=priors).fit(pooled[kept][:, group], labels[kept])))
-    accuracies = []
-    for place, state in enumerate(evidence):
-        windows = [
-            recording[start : start + window]
-            for recording in test[state]
-            for start in range(0, max(len(recording) - window, 0) + 1, window)
-        ]
-        readings = np.vstack(windows)
-        by_row = sum(model.predict_joint_log_proba(readings[:, group]) for group, model in models)
-        by_window = np.add.reduceat(by_row, np.cumsum([0, *map(len, windows[:-1])]))
-        accuracies.append(np.mean(by_window.argmax(axis=1) == place))
-    return float(np.mean(accuracies))
+def read_set(folder: Path) -> tuple[Recordings, Recordings]:
+    sides = {}, {}
+    for side, name in zip(sides, ("evidence", "test"), strict=True):
+        table = pd.read_csv(folder / f"{name}.csv.gz")
+        for (_, state), rows in table.groupby(["recording", "state"], sort=False):
+            side.setdefault(str(state), []).append(rows.iloc[:, 2:].to_numpy(float))
+    return sides
 
 
-def thinned(evidence: Recordings, by_sensor: bool, rng: np.random.Generator) -> Recordings:
-    """Keep a log-uniform number of each state's first rows: one number, or one for each sensor."""
-    kept = {}
-    for state, recordings in evidence.items():
-        count = recordings[0].shape[1] if by_sensor else 1
-        left = np.exp(rng.uniform(np.log(FEWEST_ROWS), np.log(MOST_ROWS), count)).round()
-        kept[state] = []
-        for place in rng.permutation(len(recordings)):
-            if left.max() > 0:
-                part = recordings[place][: int(left.max())]
-                kept[state].append(np.where(np.arange(len(part))[:, None] < left, part, np.nan))
-                left -= len(part)
-    return kept
-
-
-def measure(name: str, scarce: str | None, draws: int, window: int, **options) -> np.ndarray:
-    """A set's `FIGURES`, and then GaussianNB's accuracy."""
-    whole, test = SENSOR_SETS[name]()
-    rng, rows = np.random.default_rng(0), []
-    for _ in range(draws if scarce else 1):
-        evidence = thinned(whole, scarce == "sensors", rng) if scarce else whole
-        found = beliefmesh.evaluate(evidence, test, window=window, **options)
-        figures = [getattr(found, figure) for figure in FIGURES.values()]
-        rows.append([*figures, naive_bayes(evidence, test, window)])
+def one_state(evidence: Recordings, test: Recordings, **options) -> np.ndarray:
+    """Each of the first three states in turn is the only evidence."""
+    rows = []
+    for state in [*evidence][:3]:
+        found = beliefmesh.evaluate({state: evidence[state]}, test, **options)
+        rows.append([found.false_rejection, found.identified, found.unknown_detected])
     return np.mean(rows, axis=0)
 
 
-def show(name: str, figures: np.ndarray) -> None:
-    print(f"| {name} | {' | '.join(f'{figure:.1%}' for figure in figures)} |", flush=True)
+def windows_of(recordings: Recordings, window: int, stride: int) -> tuple[list, np.ndarray]:
+    cut = [
+        (rows[start : start + window], state)
+        for state, own in recordings.items()
+        for rows in own
+        for start in range(0, max(len(rows) - window, 0) + 1, stride)
+    ]
+    return [rows for rows, _ in cut], np.array([state for _, state in cut])
+
+
+def baselines(evidence: Recordings, test: Recordings, window: int) -> list[float]:
+    """Class-balanced accuracies on pooled data, for the windows of `evaluate`."""
+    from aeon.classification.convolution_based import MiniRocketClassifier
+    from sklearn.ensemble import ExtraTreesClassifier
+    from sklearn.metrics import balanced_accuracy_score
+
+    from agent.windows.features import FINE, Channels, describe, gather
+
+    known, states = windows_of(evidence, window, max(1, window // 4))
+    judged, truth = windows_of(test, window, window)
+    channels = Channels(np.vstack(known), [False] * known[0].shape[1])
+    features, series = [], []
+    for windows in (known, judged):
+        lengths = np.array([len(rows) for rows in windows])
+        standard = channels.standardised(gather(np.vstack(windows), lengths.cumsum(), lengths))
+        features.append(describe(np.arcsinh(standard), FINE).reshape(-1, len(windows)).T)
+        series.append(np.nan_to_num(standard).swapaxes(0, 1))
+    length = max(9, *(own.shape[2] for own in series))
+    series = [np.pad(own, [(0, 0), (0, 0), (0, length - own.shape[2])]) for own in series]
+    trees = ExtraTreesClassifier(200, class_weight="balanced", random_state=0)
+    rocket = MiniRocketClassifier(class_weight="balanced", random_state=0)
+    return [
+        balanced_accuracy_score(truth, model.fit(own[0], states).predict(own[1]))
+        for model, own in ((trees, features), (rocket, series))
+    ]
+
+
+def thinned(evidence: Recordings, rng: np.random.Generator) -> Recordings:
+    """Keep a log-uniform number of each state's first rows, from recordings in random order."""
+    kept = {}
+    for state, recordings in evidence.items():
+        left, kept[state] = round(np.exp(rng.uniform(*np.log([FEWEST_ROWS, MOST_ROWS])))), []
+        for place in rng.permutation(len(recordings)):
+            if left > 0:
+                kept[state].append(recordings[place][:left])
+                left -= len(recordings[place])
+    return kept
+
+
+def measure(whole: Recordings, test: Recordings, scarce: bool, compare: bool, **options) -> dict:
+    # Every column is a sensor, even one that only rises.
+    options["columns"] = [f"c{n + 1}" for n in range(next(iter(whole.values()))[0].shape[1])]
+    rng, rows = np.random.default_rng(0), []
+    for _ in range(DRAWS if scarce else 1):
+        evidence = thinned(whole, rng) if scarce else whole
+        found = beliefmesh.evaluate(evidence, test, **options)
+        rows.append({title: getattr(found, name) for title, name in FIGURES.items()})
+        rows[-1] |= zip(ONE_STATE, one_state(evidence, test, **options), strict=True)
+        if compare:
+            rows[-1] |= zip(BASELINES, baselines(evidence, test, options["window"]), strict=True)
+    return pd.DataFrame(rows, dtype=float).mean()
+
+
+def show(name: str, figures: pd.Series) -> None:
+    print(f"| {name} | {' | '.join(f'{100 * figure:.1f}' for figure in figures)} |", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("sets", nargs="*", metavar="SET", help=", ".join(SENSOR_SETS))
-    parser.add_argument("--scarce", choices=["states", "sensors"], help="thin the evidence")
-    parser.add_argument("--draws", type=int, default=5, help="thinnings to average over")
+    parser.add_argument("sets", nargs="*", metavar="SET", help="by default, all")
+    parser.add_argument("--folder", type=Path, help="of further sets")
+    parser.add_argument("--baselines", dest="compare", action="store_true")
+    parser.add_argument("--scarce", action="store_true", help="thin the evidence")
     parser.add_argument("--window", type=int, default=40)
     parser.add_argument("--model")
     parser.add_argument("--independent", action="store_true")
     settings = vars(parser.parse_args())
-    names = settings.pop("sets") or list(SENSOR_SETS)
-    if unknown := set(names) - set(SENSOR_SETS):
-        parser.error(f"unknown set {unknown.pop()}; choose from {', '.join(SENSOR_SETS)}")
-    print(f"| set | {' | '.join(FIGURES)} | GaussianNB |\n|{'---|' * (len(FIGURES) + 2)}")
-    table = []
+    sets, folder = dict(SENSOR_SETS), settings.pop("folder")
+    for path in sorted(folder.glob("*/test.csv.gz")) if folder else ():
+        sets[path.parent.name] = partial(read_set, path.parent)
+    names = settings.pop("sets") or sorted(sets, key=lambda name: name not in DEVELOPMENT)
+    if unknown := set(names) - set(sets):
+        parser.error(f"unknown set {unknown.pop()}; choose from {', '.join(sets)}")
+    titles = [*FIGURES, *ONE_STATE, *BASELINES * settings["compare"]]
+    print(f"| set | {' | '.join(titles)} |\n|{'---|' * (len(titles) + 1)}")
+    table = pd.DataFrame(columns=titles, dtype=float)
     for name in names:
-        table.append(measure(name, **settings))
-        show(name, table[-1])
-    show("mean", np.mean(table, axis=0))
+        table.loc[name] = measure(*sets[name](), **settings)
+        show(name, table.loc[name])
+    settled = table.index.isin(DEVELOPMENT)
+    if 0 < settled.sum() < len(table):
+        show("mean, where the method was settled", table[settled].mean())
+        show("mean, held back", table[~settled].mean())
+    show("mean", table.mean())

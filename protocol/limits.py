@@ -11,6 +11,12 @@ MAX_OBSERVATIONS = 10**15  # float64 counts are exact up to 9e15
 MAX_BELIEFS = 300_000  # trials × hypotheses: the floats in one share
 BAND_TRIALS = 4  # the trials for which the sampling band is drawn
 
+WINDOW_ROWS = 40  # of a table, that are judged together
+MAX_WINDOW_ROWS = 100_000
+MAX_TABLE_STATES = 250
+MAX_BACKLOG_ROWS = 10_000  # by which one live site may run ahead of the timeline
+MAX_LIVE_WINDOWS = 20_000  # in a live run's timeline
+
 MAX_MESSAGE_BYTES = 16 * 2**20
 MAX_LIST_LENGTH = 2048
 MAX_CONTAINERS = 64  # lists and maps in one message, which bounds nesting too

@@ -3,6 +3,7 @@
 Agents are numbered by their place in the experiment, whoever is present. Rounds count from 1.
 """
 
+from itertools import zip_longest
 from typing import Annotated, Any, Literal, TypeAlias, get_args
 
 from msgspec import Meta, Struct
@@ -21,7 +22,7 @@ Name: TypeAlias = Annotated[
 Text: TypeAlias = Annotated[str, Meta(max_length=20_000, pattern=_PRINTABLE)]
 Address: TypeAlias = Annotated[str, Meta(max_length=300, pattern=_PRINTABLE)]
 Rule: TypeAlias = Literal["uncertain", "surrogate", "dogmatic"]
-GapCause: TypeAlias = Literal["replaced", "interrupted", "unreadable"]
+GapCause: TypeAlias = Literal["replaced", "interrupted", "unreadable", "afresh"]
 Trouble: TypeAlias = Literal["lost", "disk"]
 """Why a live agent absorbs nothing: its source is lost, or its disk is full."""
 
@@ -40,6 +41,7 @@ class Terms(Struct, frozen=True):
     trials: Annotated[int, Meta(ge=1, le=limits.MAX_BELIEFS)] = 1
     rule: Rule = "uncertain"
     memory: Annotated[int, Meta(ge=1)] | None = None
+    window: Annotated[int, Meta(ge=1, le=limits.MAX_WINDOW_ROWS)] = limits.WINDOW_ROWS
 
     @property
     def width(self) -> int:
@@ -53,38 +55,49 @@ class Sum(Struct, frozen=True, eq=False):
     topic: Name
     size: Annotated[int, Meta(ge=1, le=limits.MAX_BELIEFS)]
     given: dict[Name, Floats] = {}
-    """What earlier sums have shown. With it, an agent that has just started can take part."""
+    """What the inquiry's earlier sums have shown."""
     growing: bool = False  # whether the vector grows with each round's observations
     traced: bool = False  # whether it begins with beliefs, which the trajectory keeps
 
 
-class Sensors(Struct, eq=False):
-    """How an agent scored its columns of a table. All but `notes` are by column."""
+class Gap(Struct, frozen=True):
+    """Live rows that an agent may have missed. It tells nothing of readings or paths."""
+
+    cause: GapCause
+    count: Number  # how often it has happened
+    row: Number  # the rows that the agent had absorbed before the last time
+
+
+class TimeStyle(Struct, frozen=True):
+    """How a table writes its times, so that seconds can be shown as the table would."""
+
+    form: Literal["number", "hours", "date"]
+    unit: float = 1.0  # of a number, in a second
+    zone: Annotated[int, Meta(gt=-86_400, lt=86_400)] | None = None  # seconds east of UTC
+
+
+class Sensors(Struct, eq=False, omit_defaults=True):
+    """What an agent tells of its columns of a table."""
 
     columns: list[Name]
-    models: list[Name]
-    rho_from: list[Literal["evidence", "observations", "assumed"]]
-    rho: Floats
-    readings: Floats
-    effective: Floats
-    notes: list[Text]  # what it left out of its own files, and why
+    models: list[Name] = []  # by column
+    readings: Ints | None = None  # by column
+    notes: list[Text] = []  # what it left out of its own files, and why
+    aligned: bool = False  # whether it recorded its evidence together with most other sites
+    style: TimeStyle | None = None
+    marks: bytes = b""  # a `Mark` for each window of the sum and each column
+    # For the report of a local run. They are floats, and NaN where there is none.
+    levels: bytes = b""  # the mean reading, by window and column
+    ranges: bytes = b""  # by state: the evidence's least and greatest such mean, by column
 
     def by_column(self) -> dict[str, dict[str, Any]]:
         """As the summary shows them."""
-        keys = "model", "rho", "rho_from", "readings", "effective"
-        rows = zip(
-            self.columns,
-            self.models,
-            self.rho.tolist(),
-            self.rho_from,
-            self.readings.tolist(),
-            self.effective.tolist(),
-            strict=False,
-        )
-        return {name: dict(zip(keys, row, strict=True)) for name, *row in rows}
+        counts = [] if self.readings is None else self.readings.tolist()
+        rows = zip_longest(self.columns, self.models, counts)
+        return {name: {"model": model, "readings": n} for name, model, n in rows if name}
 
 
-class Findings(Struct, eq=False):
+class Findings(Struct, eq=False, omit_defaults=True):
     """What an agent derives from its private data for the check against theory.
 
     Arrays are flat, hypothesis-major like masses. The band covers the first few trials only.
@@ -102,6 +115,10 @@ class Findings(Struct, eq=False):
     band_variance: Floats | None = None
     band_deviation: Floats | None = None
     sensors: Sensors | None = None
+    rows: Number = 0  # of a table or a live source, that the findings are about
+    ended: bool = True  # False if more may come
+    quiet: bool = False  # whether the next row is overdue
+    gaps: Annotated[tuple[Gap, ...], Meta(max_length=len(get_args(GapCause)))] = ()
 
     def require_sizes(self, terms: Terms, asked: Sum) -> None:
         """Raise WireError unless every array has the size that the terms give it."""
@@ -115,14 +132,6 @@ class Findings(Struct, eq=False):
         sizes.append((self.score, asked.size))
         if any(array is not None and len(array) != size for array, size in sizes):
             raise WireError("its findings have the wrong size")
-
-
-class Gap(Struct, frozen=True):
-    """Live rows that an agent may have missed. It tells nothing of readings or paths."""
-
-    cause: GapCause
-    count: Number  # how often it has happened
-    row: Number  # the rows that the agent had absorbed before the last time
 
 
 class FromAgent(Struct, tag=True, eq=False):
@@ -177,13 +186,10 @@ class Report(FromAgent):
 
 
 class Result(FromAgent):
-    """The answer to Collect."""
+    """The answer to Collect. For a sum that does not grow, it is sent unasked."""
 
     epoch: Number
     findings: Findings
-    rows: Number = 0  # the live readings that the findings are about
-    ended: bool = True  # False if more may come
-    gaps: Annotated[tuple[Gap, ...], Meta(max_length=len(get_args(GapCause)))] = ()
 
 
 class Leave(FromAgent):

@@ -123,5 +123,5 @@ def test_rows_above_a_second_wider_header_are_not_silently_dropped():
     lines = [header, *rows[:4], f"{header},extra", *(f"{row},1" for row in rows)]
     Path("today.csv").write_text("\n".join(lines))
     evidence = ROOT / "examples/sensors/labelled.csv"
-    with pytest.raises(beliefmesh.InputError, match=r"today\.csv"):
-        beliefmesh.simulate(evidence=evidence, label="state", observations="today.csv")
+    result = beliefmesh.simulate(evidence=evidence, label="state", observations="today.csv")
+    assert {use.readings for use in result.sensors if use.column == "flow"} == {4 + len(rows)}

@@ -8,7 +8,7 @@ import pytest
 import beliefmesh
 from beliefmesh.views.figures import style
 from beliefmesh.views.figures.names import shortened, width
-from beliefmesh.views.figures.timeline import timeline
+from beliefmesh.views.figures.round_axis import round_axis
 
 
 def assert_labels_apart(figure):
@@ -25,7 +25,9 @@ def test_round_labels_never_overprint():
     for settling in (1, 32, 1_234_567):
         with style.canvas(12, 9) as figure:
             for axes, rounds in zip(style.panels(figure, len(counts)), counts, strict=True):
-                timeline(axes, dataclasses.replace(result, rounds=rounds, settling_rounds=settling))
+                round_axis(
+                    axes, dataclasses.replace(result, rounds=rounds, settling_rounds=settling)
+                )
         assert_labels_apart(figure)
 
 

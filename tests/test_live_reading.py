@@ -15,9 +15,9 @@ from beliefmesh.config.experiment import load_experiment
 from beliefmesh.config.options import TableSpec
 from beliefmesh.inputs.study import open_study
 from beliefmesh.live import growing_file
+from beliefmesh.live.feeder import Feeder
 from beliefmesh.live.follower import Follower
 from beliefmesh.live.reading import Followed, Reader
-from beliefmesh.live.relay import Relay
 from beliefmesh.live.source import CHUNK
 from beliefmesh.storage import durable
 from tests.support import assert_close, wait_for
@@ -232,23 +232,23 @@ def test_agents_that_were_behind_catch_up_with_a_stream():
     with Path("pipe").open("r+b", buffering=0) as pipe:
 
         def life():
-            relay = Relay(["a", "b"], data, sources, Path(), Path(), print)
-            feeds = [Follower(relay.states[i], data[i], relay.inboxes[i], None) for i in (0, 1)]
-            return relay, feeds
+            feeder = Feeder(["a", "b"], data, sources, Path(), Path(), print)
+            feeds = [Follower(feeder.states[i], data[i], feeder.inboxes[i], None) for i in (0, 1)]
+            return feeder, feeds
 
-        relay, feeds = life()
+        feeder, feeds = life()
         for text, awake in [(b"a,b\n1,20\n", feeds), (b"2,21\n", feeds[:1])]:
             pipe.write(text)
-            relay.deliver([0, 1])
+            feeder.deliver([0, 1])
             for feed in awake:
                 feed.poll()
-        relay.close()
-        for inbox in relay.inboxes.values():
+        feeder.close()
+        for inbox in feeder.inboxes.values():
             inbox.path.unlink()
 
         pipe.write(b"3,22\n")
-        relay, feeds = life()
-        relay.deliver([0, 1])
+        feeder, feeds = life()
+        feeder.deliver([0, 1])
         assert [feed.poll().rows for feed in feeds] == [3, 3]
 
 

@@ -13,9 +13,9 @@ import pytest
 
 import beliefmesh
 from beliefmesh.config.options import TableSpec
+from beliefmesh.live.feeder import Feeder
 from beliefmesh.live.follower import Follower
 from beliefmesh.live.reading import Followed, Reader
-from beliefmesh.live.relay import Relay
 from beliefmesh.storage import durable
 from tests.support import ROOT, assert_close, wait_for
 from tests.test_live_reading import CLEAN, ROWS, TODAY, Tail, agents, append, evidence, piped
@@ -152,18 +152,18 @@ def test_a_full_disk_only_delays_rows(full, monkeypatch):
 
     os.mkfifo("pipe")
     data, notices, sources = agents(), [], [Followed("pipe", TableSpec())] * 2
-    relay = Relay(["a", "b"], data, sources, Path(), Path(), notices.append)
-    feeds = [Follower(relay.states[i], data[i], relay.inboxes[i], None) for i in (0, 1)]
+    feeder = Feeder(["a", "b"], data, sources, Path(), Path(), notices.append)
+    feeds = [Follower(feeder.states[i], data[i], feeder.inboxes[i], None) for i in (0, 1)]
     with monkeypatch.context() as patch:
         patch.setattr(durable, "write_atomically", write)
         append("a,b\n1,20\n", Path("pipe"))
-        delivered = relay.deliver([0, 1])
+        delivered = feeder.deliver([0, 1])
         tally = feeds[1].poll()
         assert (delivered, tally.rows) == (full == ".json", 0)
         assert tally.trouble == "disk" if delivered else notices[0].kind == "disk full"
         append("2,21\n", Path("pipe"))
     tallies = [feed.poll() for feed in feeds]
-    while relay.deliver([0, 1]):
+    while feeder.deliver([0, 1]):
         tallies = [feed.poll() for feed in feeds]
     assert [(tally.rows, tally.trouble) for tally in tallies] == [(2, None)] * 2
 

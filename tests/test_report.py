@@ -173,7 +173,8 @@ def test_hard_cases_open_and_stay_small(browser, experiment, options):
 def test_missing_agents_come_first_and_faults_are_on_the_time_axis(browser, capsys):
     whole = beliefmesh.simulate(agents=4, rounds=100, out="run", report=False)
     whole.history.beliefs[40:, 3] = whole.history.weights[40:, 3] = np.nan
-    kept = {name: getattr(whole, name)[:3] for name in ("agents", "settled", "scores", "running")}
+    by_agent = "agents", "settled", "scores", "running", "columns"
+    kept = {name: getattr(whole, name)[:3] for name in by_agent}
     result = dataclasses.replace(
         whole, missing=["a3"], weights=whole.weights[:3], pids=whole.pids[:3], **kept
     )

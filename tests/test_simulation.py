@@ -55,7 +55,7 @@ def take_any_epoch(machine, share):
         (AgentMachine, "on_share", take_any_epoch),
         (Mixer, "resend", lambda *_: None),
         (CoordinatorMachine, "_on_stall", lambda *_: None),
-        (Coordinator, "remember", lambda *_: None),
+        (Coordinator, "store", lambda *_: None),
     ],
 )
 def test_the_schedules_catch_a_broken_rule(monkeypatch, owner, name, broken):

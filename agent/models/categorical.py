@@ -108,13 +108,13 @@ def log_rising(x: Floats, z: Floats) -> Floats:
     x, z = np.asarray(x), np.asarray(z)
     small = x < _STIRLING_FROM
     if small.all():
-        return _log_gamma(x + z) - _log_gamma(x)
+        return log_gamma(x + z) - log_gamma(x)
     top = x + z
     value = (x - 0.5) * np.log1p(z / x) + z * (np.log(top) - 1) + (_tail(top) - _tail(x))
-    return np.where(small, _log_gamma(top) - _log_gamma(x), value) if small.any() else value
+    return np.where(small, log_gamma(top) - log_gamma(x), value) if small.any() else value
 
 
-def _log_gamma(x: Floats) -> Floats:
+def log_gamma(x: Floats) -> Floats:
     """lnΓ(x). Whole counts do without SciPy, whose import would be a third of a run's start."""
     capped = np.minimum(x, _STIRLING_FROM)
     whole = capped.astype(int)

@@ -3,11 +3,11 @@ so that no result depends on a sensor's units or offset.
 """
 
 import math
+from abc import abstractmethod
 
 import numpy as np
-from scipy.special import gammaln
 
-from agent.models.categorical import Categorical
+from agent.models.categorical import Categorical, log_gamma
 from agent.models.model import Model
 from protocol.arrays import Array, Floats, Ints
 
@@ -31,6 +31,7 @@ class Gaussian(Model):
         self.scale = span * ((evidence - self.centre) / span).std()
 
     def series(self, readings: Array) -> Floats:
+        """The readings, standardised."""
         with np.errstate(over="ignore"):
             standard: Floats = (readings - self.centre) / self.scale
         return standard.clip(-_FARTHEST, _FARTHEST, out=standard)
@@ -46,7 +47,7 @@ class Gaussian(Model):
     def log_marginal(self, statistics: Floats) -> Floats:
         n, total, squares = np.moveaxis(statistics, -1, 0)
         a, log_b = 1 + n / 2, np.log1p(np.maximum(squares - total**2 / (1 + n), 0) / 2)
-        return np.asarray(gammaln(a) - a * log_b - np.log1p(n) / 2 - n / 2 * _LOG_TWO_PI)
+        return np.asarray(log_gamma(a) - a * log_b - np.log1p(n) / 2 - n / 2 * _LOG_TWO_PI)
 
     def limit(self, evidence: Floats, truth: Floats) -> Floats:
         n, total, squares = np.moveaxis(evidence, -1, 0)
@@ -63,6 +64,10 @@ class Gaussian(Model):
 
 class Coded(Categorical):
     """The categorical model, on the symbols that `series` makes of readings."""
+
+    @abstractmethod
+    def series(self, readings: Array) -> Ints:
+        """Each reading's symbol."""
 
     def totals(self, readings: Array, starts: Ints) -> Floats:
         return super().totals(self.series(readings), starts)

@@ -66,7 +66,3 @@ class Model(Scorer):
     def score(self, evidence: Floats, observed: Floats) -> Floats:
         lm = self.log_marginal
         return lm(evidence + observed) - lm(evidence) - lm(observed)
-
-    def series(self, readings: Array) -> Array:
-        """The readings as their dependence is measured: floats, or integers for symbols."""
-        return readings

@@ -1,14 +1,18 @@
-"""An agent's columns of a table, as one scorer: statistics side by side, and scores added up."""
+"""An agent's columns of a table under the paper's rule: statistics side by side, scores added up.
 
-from collections.abc import Sequence
+A column's statistics are the count of its readings, then its model's. A blank (NaN) adds nothing.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from agent.models.model import Scorer
-from agent.models.sensor import Sensor, Surrogate
+from agent.models.categorical import FixedLikelihood
+from agent.models.model import Model, Scorer
 from protocol.arrays import Array, Floats, Ints
-from protocol.messages import Sensors
+from protocol.errors import InputError
+from protocol.messages import Rule, Sensors
 
 
 @dataclass(frozen=True)
@@ -21,73 +25,98 @@ class Coding:
     """All columns of the evidence, which a table without a header is taken to have."""
     unobserved: list[str] = field(default_factory=list)
     """Those of `header` that such a table may lack, such as the label."""
+    spans: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """The evidence's least and greatest reading in each column of numbers."""
+    long: bool = False
+    """Whether the evidence is a long table."""
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A column's model, with what it takes to tell one fit from another."""
+
+    name: str
+    model: Model
+    width: int
+    """Of the model's statistics."""
+
+    @staticmethod
+    def to(name: str, model: Model, evidence: Floats) -> "Fitted":
+        """`evidence` has at least one reading."""
+        reading = evidence[~np.isnan(evidence)][:1]
+        return Fitted(name, model, model.totals(reading, np.zeros(1, int)).shape[1])
+
+    def totals(self, readings: Floats, starts: Ints) -> Floats:
+        """The statistics of the runs of readings that begin at `starts`: (runs, 1 + width)."""
+        present = ~np.isnan(readings)
+        totals = np.zeros((len(starts), 1 + self.width))
+        counts = np.diff(np.append(0, present.cumsum())[np.append(starts, len(readings))])
+        totals[:, 0], filled = counts, counts[counts > 0]
+        if len(filled):
+            totals[counts > 0, 1:] = self.model.totals(readings[present], filled.cumsum() - filled)
+        return totals
 
 
 @dataclass(frozen=True)
 class Panel(Scorer):
-    """The sensors hold their own evidence, so the methods ignore the one that they are passed."""
+    """It takes the rows for independent draws."""
 
-    sensors: list[Sensor]
+    columns: list[Fitted]
     coding: Coding
     fingerprint: bytes
-    """A hash of everything that the sensors were fitted to."""
+    """A hash of everything that the models were fitted to."""
+    surrogate: bool = False
+    """Whether it scores by the surrogate rule, for which all models count symbols."""
     notes: Sequence[str] = ()
 
-    @property
-    def evidence(self) -> Floats:
-        """The sensors' evidence: (hypotheses, D)."""
-        return np.hstack([sensor.evidence for sensor in self.sensors])
-
-    @property
-    def surrogate(self) -> bool:
-        """Whether it was fitted for the surrogate rule."""
-        return all(isinstance(sensor, Surrogate) for sensor in self.sensors)
-
-    def attune(self, readings: Floats) -> None:
-        """Let sensors whose evidence has no order estimate ρ from these observations."""
-        for sensor, column in zip(self.sensors, readings.T, strict=True):
-            sensor.attune(column, np.zeros(1, int))
-
     def totals(self, readings: Array, starts: Ints) -> Floats:
-        pairs = zip(self.sensors, readings.T, strict=True)
-        return np.hstack([sensor.totals(column, starts) for sensor, column in pairs])
+        pairs = zip(self.columns, readings.T, strict=True)
+        return np.hstack([column.totals(own, starts) for column, own in pairs])
 
     def score(self, evidence: Floats, observed: Floats) -> Floats:
-        scores = [sensor.score(part) for sensor, part in self._parts(observed)]
-        return _by_hypothesis(np.sum(scores, axis=0), observed)
+        total = np.zeros(np.broadcast_shapes(evidence.shape, observed.shape)[:-1])
+        for column, part in self._parts():
+            model, known = column.model, evidence[..., part]
+            if self.surrogate:
+                model = FixedLikelihood(column.width)
+                known = np.log(model.estimate(known))
+            total += model.score(known, observed[..., part])
+        return total
 
     def sizes(self, evidence: Floats) -> Floats:
-        rows = np.max([sensor.rows for sensor in self.sensors], axis=0)
-        return np.broadcast_to(rows[:, None].astype(float), evidence.shape[:-1])
+        return np.asarray(self._counts(evidence).max(axis=-1))
 
     def estimate(self, observed: Floats) -> Floats:
-        return observed  # each sensor makes its own estimate from these, in `limit`
+        return observed  # each model makes its own estimate from these, in `limit`
 
     def limit(self, evidence: Floats, truth: Floats) -> Floats | None:
-        parts = self._parts(truth)
-        limits = [found for sensor, part in parts if (found := sensor.limit(part)) is not None]
-        return _by_hypothesis(np.sum(limits, axis=0), truth) if len(limits) == len(parts) else None
+        limits = []
+        for column, part in self._parts():
+            own = None if self.surrogate else column.model.estimate(truth[..., part])
+            if own is None or (limit := column.model.limit(evidence[..., part], own)) is None:
+                return None
+            limits.append(limit)
+        return np.asarray(np.sum(limits, axis=0))
 
     def describe(self, observed: Floats) -> Sensors:
         """What the agent reports of its columns, given its statistics, (D,)."""
-        parts = self._parts(observed)
-        return Sensors(
-            columns=list(self.coding.columns),
-            models=[sensor.kind for sensor in self.sensors],
-            rho_from=[sensor.rho_from for sensor in self.sensors],
-            rho=np.concatenate([sensor.rho for sensor in self.sensors]),
-            readings=np.concatenate([part[:, 0] for _, part in parts]),
-            effective=np.concatenate([sensor.effective(part[:, 0]) for sensor, part in parts]),
-            notes=list(self.notes),
+        models, readings = [column.name for column in self.columns], self._counts(observed)
+        return Sensors([*self.coding.columns], models, np.ceil(readings).astype(int), [*self.notes])
+
+    def _counts(self, statistics: Floats) -> Floats:
+        return statistics[..., [part.start - 1 for _, part in self._parts()]]
+
+    def _parts(self) -> Iterator[tuple[Fitted, slice]]:
+        start = 1
+        for column in self.columns:
+            yield column, slice(start, start + column.width)
+            start += 1 + column.width
+
+
+def require_read_for(rule: Rule, own: Rule, place: str) -> None:
+    """Refuse a table that was prepared for another rule."""
+    if rule != own:
+        raise InputError(
+            f"{place} read its table for another rule than the run's. "
+            f'Put rule = "{rule}" in its copy of the experiment.'
         )
-
-    def _parts(self, observed: Floats) -> list[tuple[Sensor, Floats]]:
-        ends = np.cumsum([sensor.evidence.shape[1] for sensor in self.sensors])
-        parts = np.split(observed.reshape(-1, ends[-1]), ends[:-1], axis=1)
-        return list(zip(self.sensors, parts, strict=True))
-
-
-def _by_hypothesis(scores: Floats, observed: Floats) -> Floats:
-    """(runs, hypotheses), as evidence of (hypotheses, lanes, D) would broadcast with `observed`."""
-    lanes = observed.shape[-2]
-    return scores.reshape(*observed.shape[:-3], lanes, -1).swapaxes(-1, -2)

@@ -37,7 +37,7 @@ def _report(arguments: argparse.Namespace) -> int:
     if arguments.csv:
         from beliefmesh.views.frames import TABLES, write_csv
 
-        for name in TABLES:
+        for name in (name for name in TABLES if name != "timeline" or result.timeline):
             write_csv(path := folder / f"table-{name}.csv", result.to_dataframe(name))
             print(path)
     return Exit.DONE

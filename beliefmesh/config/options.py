@@ -34,6 +34,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 FIGURE_FORMATS = "svg", "pdf", "png"
 GRAPH_KINDS = (
     "ring-plus", "ring", "star", "complete", "exponential", "random", "b-connected", "mobile",
+    "exact",
 )  # fmt: skip
 MODELS = "auto", "gaussian", "bins", "categorical"
 
@@ -72,7 +73,7 @@ class TableSpec:
     ignore: list[str] | None = key(None, COLUMNS, "COLUMN", "columns that are no sensors")
     model: Any = key(
         None, SEVERAL, "[COLUMN=]MODEL", f"{', '.join(MODELS)} or path.py:Class (default: auto)")
-    independent: bool | None = key(None, SWITCH, "", "rows are independent draws: do not correct")
+    independent: bool | None = key(None, SWITCH, "", "rows are independent: the paper's rule")
     skip_rows: int | None = key(
         None, whole(0), "N", "drop the first N rows of each file to be judged")
     decimal: Literal[".", ","] | None = key(
@@ -83,6 +84,8 @@ class TableSpec:
     encoding: str | None = key(
         None, Kind('an encoding, such as "cp1252"'), "NAME",
         "of text files, such as cp1252 (default: utf-8)")
+    silence: float | None = key(
+        None, POSITIVE, "SECONDS", "with --follow: no row for this long is silence", free=True)
     blank: list[str | float] | None = key(
         None, Kind("a list of values, such as [-9999]", many=True), "VALUE",
         "what stands for no reading, such as -9999")
@@ -120,6 +123,9 @@ class Settings:
         False, SWITCH, "", "follow growing files, or standard input, verdict by verdict")
     memory: int | None = key(
         None, whole(1), "N", "fade old observations, so that about the last N count")
+    window: int | None = key(
+        None, whole(1, limits.MAX_WINDOW_ROWS), "ROWS",
+        f"rows of a table that are judged together (default: {limits.WINDOW_ROWS})")
     max_settling: int | None = key(
         None, whole(0, limits.MAX_ROUNDS), "N", "most settling rounds (default: 100000 or more)",
         free=True)
@@ -135,7 +141,7 @@ class GraphSpec:
     """The `[graph]` table. From Python, `kind` may be graphs or a function."""
 
     kind: Any = key(
-        "ring-plus", ANYTHING, "KIND|FILE", f"{', '.join(GRAPH_KINDS)}, or an edge file")
+        None, ANYTHING, "KIND|FILE", f"{', '.join(GRAPH_KINDS)}, or an edge file")
     path: str | None = key(None, Kind("a file's path in quotes"))
     bucket: float | str | None = key(
         None, _BUCKET, "TIME", "edge file: one round's time, such as 20 or 1h (default: 1)")
@@ -194,7 +200,7 @@ def options_of(section: str) -> dict[str, Key]:
 OPTIONS = {name: found for section in SECTIONS for name, found in options_of(section).items()}
 SECTION_OF = {name: section for section in SECTIONS for name in options_of(section)}
 EVALUATION_OPTIONS = [
-    *(name for name in options_of("table") if name not in ("evidence", "observations")),
+    *(name for name in options_of("table") if name not in ("evidence", "observations", "silence")),
     "alpha",
 ]
 

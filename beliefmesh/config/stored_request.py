@@ -108,7 +108,9 @@ def _wherever(key: str, value: Any) -> Any:
     if key == "model":
         return {column: Path(choice).name for column, choice in model_choices(value)}
     if isinstance(value, dict):
-        return {name: _wherever(name, item) for name, item in value.items()}
+        return {name: _wherever(name, item) for name, item in value.items() if name not in _FREE}
     if key in ("evidence", "observations") and isinstance(value, list):
         return [Path(path).name for path in value]
+    if key == "kind" and value == "exact":  # which replaced a default, and gives the same answer
+        return "ring-plus"
     return Path(value).name if key == "path" else value

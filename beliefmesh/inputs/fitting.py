@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 
 from agent.models.continuous import Bins, Gaussian, Symbols
-from agent.models.episodes import Episodes
-from agent.models.episodic import EpisodicCategorical, EpisodicGaussian, Squashed
 from agent.models.model import Model
-from agent.models.sensor import Conjugate, Sensor, Surrogate
+from agent.models.panel import Fitted
 from beliefmesh.config.experiment import Experiment, require_known
 from beliefmesh.config.given import model_choices
 from beliefmesh.config.options import MODELS
@@ -52,27 +50,23 @@ def read_choices(experiment: Experiment, given: Any, evidence: Labelled) -> Choi
     return Choices(chosen.pop("", "auto"), chosen)
 
 
-def fit(episodes: Episodes, text: bool, choice: Any, independent: bool, surrogate: bool) -> Sensor:
-    """Fit a column's evidence, which has at least one reading."""
-    episodes = episodes.without_blanks()
-    values = episodes.values
+def fit(
+    readings: Floats, text: bool, choice: Any, calibrated: bool, surrogate: bool
+) -> Fitted | None:
+    """A column's conjugate model; None if windows are to score it. It has at least one reading."""
+    values = readings[~np.isnan(readings)]
     least, most = values.min(), values.max()
-    two_valued = not np.any((values > least) & (values < most))
-    if surrogate:
-        kind = "categorical" if text or two_valued or choice == "categorical" else "bins"
-        return Surrogate(kind, _CONJUGATE[kind](values), episodes, independent=True)
     if not isinstance(choice, str) and not text:
-        return Conjugate(choice.name, choice, episodes, independent)
+        return Fitted.to(choice.name, choice, values)
     # A model for numbers cannot take text, or a constant, which has no scale.
     if (text and choice != "categorical") or (least == most and choice in ("gaussian", "bins")):
         choice = "auto"
-    if choice == "auto" and not independent:
-        if text or two_valued:
-            return EpisodicCategorical("episodic-categorical", Symbols(values), episodes, False)
-        return EpisodicGaussian("episodic-gaussian", Squashed(values), episodes, False)
-    if choice == "auto":
-        choice = "categorical" if text or two_valued else "gaussian"
-    return Conjugate(choice, _CONJUGATE[choice](values), episodes, independent)
+    if choice == "auto" and calibrated:
+        return None
+    if choice != "categorical" and (surrogate or choice == "auto"):
+        two_valued = not np.any((values > least) & (values < most))
+        choice = "categorical" if text or two_valued else "bins" if surrogate else "gaussian"
+    return Fitted.to(choice, _CONJUGATE[choice](values), values)
 
 
 def _choice(experiment: Experiment, given: Any) -> Any:

@@ -53,9 +53,6 @@ class OwnModel(Model):
     def estimate(self, observed: Floats) -> Floats | None:
         return self._model.estimate(observed)
 
-    def series(self, readings: Array) -> Array:
-        return self._model.series(readings)
-
     def check(self, readings: Floats, column: str) -> None:
         """Refuse a model that breaks the interface on these readings, before any agent starts."""
         readings = readings[~np.isnan(readings)]

@@ -21,6 +21,7 @@ from beliefmesh.inputs.python_graphs import (
 )
 from coordinator import graphs
 from coordinator.edges import Edges, closed_group, strong_groups
+from coordinator.exact import Exact
 from protocol.arrays import Ints
 from protocol.errors import InputError, listing
 
@@ -34,6 +35,7 @@ _GENERATED: dict[str, Any] = {
     "random": graphs.RandomDirected,
     "b-connected": graphs.BConnected,
     "mobile": graphs.Mobile,
+    "exact": Exact,
 }
 _ADD_EDGES = "Add edges until every agent can reach every other."
 _FILE_KEYS = ["path", "bucket", "edge_columns", "time_format", "undirected", "largest_part"]

@@ -14,7 +14,8 @@ import msgspec
 import numpy as np
 import zmq
 
-from agent.data import AgentData
+from agent.data import Data
+from agent.site import Site
 from beliefmesh.config.experiment import Experiment
 from beliefmesh.config.given import is_given, model_choices
 from beliefmesh.config.options import AgentSpec, GraphSpec, TableSpec
@@ -47,36 +48,43 @@ class Study:
     """`[table]`, if it had to be read for the agents' or the hypotheses' names."""
     notes: Sequence[str] = ()
 
-    def load_agents(self) -> list[AgentData]:
+    def load_agents(self) -> list[Data]:
         """Every agent's data, for a launcher that is trusted with them."""
         experiment, terms = self.experiment, self.plan.terms
         if experiment.world is None:
-            agents = self._load(experiment.agents)
-            self._require_room(sum(data.evidence.size for data in agents))
+            agents = self._load(experiment.agents, local=True)
+            self._require_room(sum(d.evidence.size for d in agents if not isinstance(d, Site)))
         else:
             self._require_room(terms.agents * len(terms.hypotheses) * experiment.world.symbols)
             agents = [*world.generate(experiment.world, terms.hypotheses, terms.agents, terms.seed)]
         if terms.trials > 1 and all(
-            data.observations is not None and data.evidence_sizes is None for data in agents
+            isinstance(data, Site)
+            or (data.observations is not None and data.evidence_sizes is None)
+            for data in agents
         ):
             raise InputError(
                 f"{experiment.origin} draws nothing at random, so its trials would all be the "
                 "same. Leave out --trials, or give distributions in place of observations."
+            )
+        if experiment.settings.window and not any(isinstance(data, Site) for data in agents):
+            raise InputError(
+                "--window is for tables whose verdicts are calibrated. The paper's rule judges all "
+                "observations together, or with --memory the recent ones. Leave it out."
             )
         if terms.rule != "uncertain":
             for name, data in zip(self.plan.names, agents, strict=True):
                 data.require_rule(terms.rule, f"{experiment.origin}, agent {name!r}")
         return agents
 
-    def load_agent(self, index: int) -> AgentData:
+    def load_agent(self, index: int) -> Data:
         """One agent's data, where that agent runs. No other agent's files are opened."""
         experiment, terms = self.experiment, self.plan.terms
         if experiment.world is None:
-            return self._load([experiment.agents[index]])[0]
+            return self._load([experiment.agents[index]], local=False)[0]
         agents = world.generate(experiment.world, terms.hypotheses, terms.agents, terms.seed)
         return next(itertools.islice(agents, index, None))
 
-    def loader_of(self, index: int) -> Callable[[], AgentData]:
+    def loader_of(self, index: int) -> Callable[[], Data]:
         """A function that loads one agent's data elsewhere. It carries no other agent's."""
         experiment, table = self.experiment, self.experiment.table
         if table and is_given(table.evidence):
@@ -140,13 +148,15 @@ class Study:
             },
         }
 
-    def _load(self, specs: list[AgentSpec]) -> list[AgentData]:
+    def _load(self, specs: list[AgentSpec], local: bool) -> list[Data]:
         experiment = self.experiment
         tabled = [spec for spec in specs if is_table_backed(experiment, spec)]
         loaded = {}
         if tabled:
             tables = self.tables or _open_tables(experiment)
-            loaded = dict(zip([spec.name for spec in tabled], tables.load(tabled), strict=True))
+            loaded = dict(
+                zip([spec.name for spec in tabled], tables.load(tabled, local), strict=True)
+            )
         elif experiment.table and len(specs) == len(experiment.agents) > 1:
             raise InputError(
                 f"{experiment.origin} gives its agents counts of symbols, so the options for "
@@ -171,6 +181,10 @@ def open_study(experiment: Experiment) -> Study:
     hypotheses = settings.hypotheses
     if experiment.world is not None:
         hypotheses = world.world_hypotheses(experiment, experiment.world)
+    if experiment.graph.kind is None:
+        tabled = any(is_table_backed(experiment, spec) for spec in experiment.agents)
+        kind = "exact" if tabled or settings.follow else "ring-plus"
+        experiment = replace(experiment, graph=replace(experiment.graph, kind=kind))
     names, graph = load_schedule(experiment)
     batch = settings.batch or 1
     terms = Terms(
@@ -181,6 +195,7 @@ def open_study(experiment: Experiment) -> Study:
         settings.trials,
         settings.rule,
         settings.memory,
+        settings.window or min(settings.memory or limits.WINDOW_ROWS, limits.MAX_WINDOW_ROWS),
     )
     plan = Plan(
         names, terms, graph, settings.rounds, settings.alpha, settings.max_settling,

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from agent.data import AgentData
+from agent.data import Data
 from agent.driver import serve
 from agent.links import Contact
 from agent.machine import Follow
@@ -18,7 +18,7 @@ class AgentJob:
     name: str
     hypotheses: list[str]
     agents: int
-    data: AgentData | Callable[[], AgentData]
+    data: Data | Callable[[], Data]
     contact: Contact
     restarts: int = 0
     core: int | None = None
@@ -32,5 +32,5 @@ class AgentJob:
             self.name, self.hypotheses, self._load, self.contact, self.restarts, follow=self.follow
         )
 
-    def _load(self) -> AgentData:
-        return self.data if isinstance(self.data, AgentData) else self.data()
+    def _load(self) -> Data:
+        return self.data() if callable(self.data) else self.data

@@ -19,12 +19,14 @@ class Chaos:
         rng = stream(plan.terms.seed, Purpose.CHAOS)
         victims = rng.integers(len(plan.names), size=int(kills)).tolist()
         self._due = sorted(zip(rng.random(int(kills)).tolist(), victims, strict=True))
-        self._last_epoch = 0
+        self._killed: int | None = None
 
     def victims(self, machine: CoordinatorMachine) -> Iterator[int]:
-        """Whom to kill now: at most one agent an epoch, so that each recovery can be seen."""
-        course, epoch = machine.course, machine.memory.epoch
-        ready = self._due and epoch > self._last_epoch
+        """Whom to kill now: one agent at a time, so that each recovery can be seen."""
+        course, lives = machine.course, {join.session for join in machine.joins.values()}
+        ready = self._due and self._killed not in lives
         if ready and course and course.next_round > self._due[0][0] * course.rounds:
-            self._last_epoch = epoch
+            self._killed = next(
+                (j.session for i, j in machine.joins.items() if i == self._due[0][1]), None
+            )
             yield self._due.pop(0)[1]

@@ -18,10 +18,12 @@ from beliefmesh.inputs.study import Study, open_study
 from beliefmesh.journal import Journal
 from beliefmesh.result import Result, load
 from beliefmesh.storage import loading, run_folder, state
+from beliefmesh.storage.timeline_file import TimelineFile
 from coordinator.conclusion import Conclusion
 from coordinator.driver import Switchboard
 from coordinator.machine import CoordinatorMachine
-from coordinator.ports import Memory
+from coordinator.ports import Checkpoint
+from coordinator.timeline import Judged, Timeline
 from coordinator.trajectory import Trajectory
 from protocol import limits
 from protocol import messages as m
@@ -85,11 +87,15 @@ class Conductor:
         plan = journal.plan
         self.journal, self.board = journal, board
         self._trajectory = Trajectory(len(plan.names), len(plan.terms.hypotheses))
-        memory = Memory(secrets.randbits(62))
+        checkpoint = Checkpoint(secrets.randbits(62))
         if stored:
-            memory = stored.checkpoint
+            checkpoint = stored.checkpoint
             stored.restore(self._trajectory)
-        self.machine = CoordinatorMachine(plan, self, memory, self._trajectory, keys)
+        self._timeline_file = journal.folder and TimelineFile(journal.folder)
+        self._timeline = Timeline(self._timeline_file.read() if self._timeline_file else ())
+        self.machine = CoordinatorMachine(
+            plan, self, checkpoint, self._trajectory, keys, self._timeline
+        )
         self.now = Clock().now
         self._last_verdict: Callable[..., Result] | None = None
 
@@ -99,15 +105,22 @@ class Conductor:
     def event(self, event: str, /, **details: Any) -> None:
         self.journal.event(event, **details)
 
-    def publish(self, conclusion: Conclusion, rows: list[int]) -> None:
-        if any(rows):
+    def publish(self, conclusion: Conclusion) -> None:
+        # Before the first rows there is nothing to say, until they are overdue.
+        if any(conclusion.rows) or conclusion.quiet:
             self._last_verdict = self._ending(conclusion)
-            self.journal.publish(conclusion, rows)
+            self.journal.publish(conclusion)
 
-    def remember(self, memory: Memory) -> None:
+    def record(self, windows: list[Judged]) -> None:
+        if self.journal.plan.live:
+            self.journal.record(windows)
+            if self._timeline_file:
+                self._timeline_file.add(windows, self._timeline)
+
+    def store(self, checkpoint: Checkpoint) -> None:
         if self.journal.folder:
             request = msgspec.convert(self.journal.settings["request"], StoredRequest)
-            state.save(self.journal.folder, request, memory, self._trajectory)
+            state.save(self.journal.folder, request, checkpoint, self._trajectory)
 
     def run(self, attend: Callable[[], None], see_off: bool) -> Result:
         """Serve until there is a result. `attend` is called between turns.
@@ -119,7 +132,7 @@ class Conductor:
             result = self._ending(self._serve(attend))()
         except KeyboardInterrupt:
             with contextlib.suppress(RunError):
-                machine.checkpoint()
+                machine.save()
                 if self._last_verdict:
                     self._last_verdict(final=False)
             raise
@@ -129,6 +142,7 @@ class Conductor:
         self._stop("", see_off)
         if self.journal.folder:
             (self.journal.folder / state.STATE).unlink()
+            (self.journal.folder / run_folder.TIMELINE).unlink(missing_ok=True)
         return result
 
     def _serve(self, attend: Callable[[], None]) -> Conclusion:

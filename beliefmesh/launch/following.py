@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from agent.data import AgentData
+from agent.data import Data
 from agent.machine import Follow
 from beliefmesh.inputs.study import Study
 from beliefmesh.launch.conductor import Conductor
@@ -19,8 +19,8 @@ from coordinator.machine import CoordinatorMachine
 from protocol.errors import InputError
 
 if TYPE_CHECKING:
+    from beliefmesh.live.feeder import Feeder
     from beliefmesh.live.reading import Followed
-    from beliefmesh.live.relay import Relay
 
 
 def sources_of(study: Study) -> "list[Followed]":
@@ -37,31 +37,31 @@ def own_follow(study: Study, index: int, here: bool) -> Follow | None:
 
 
 @contextlib.contextmanager
-def relaying(
-    conductor: Conductor, agents: list[AgentData], followed: "list[Followed]", scratch: Path
-) -> "Iterator[Relay | None]":
-    """The relay of a local run, if it is live. Agents' state stays while it can be resumed."""
+def feeding(
+    conductor: Conductor, agents: list[Data], followed: "list[Followed]", scratch: Path
+) -> "Iterator[Feeder | None]":
+    """The feeder of a local run, if it is live. Agents' state stays while it can be resumed."""
     if not followed:
         yield None
         return
-    from beliefmesh.live.relay import Relay
+    from beliefmesh.live.feeder import Feeder
 
     machine = conductor.machine
-    state = state_folder(machine.memory.run, None if conductor.journal.folder else scratch)
-    relay = Relay(machine.plan.names, agents, followed, state, scratch, conductor.journal.notice)
-    with contextlib.closing(relay):
-        yield relay
+    state = state_folder(machine.checkpoint.run, None if conductor.journal.folder else scratch)
+    feeder = Feeder(machine.plan.names, agents, followed, state, scratch, conductor.journal.notice)
+    with contextlib.closing(feeder):
+        yield feeder
     shutil.rmtree(state, ignore_errors=True)
 
 
-def feed_agents(relay: "Relay", machine: CoordinatorMachine, supervisor: Supervisor) -> None:
+def feed_agents(feeder: "Feeder", machine: CoordinatorMachine, supervisor: Supervisor) -> None:
     """Once the last verdict is out, pass on what has arrived since."""
-    for index in relay.take_stranded(machine.joins if machine.idle else None):
+    for index in feeder.take_stranded(machine.joins if machine.idle else None):
         supervisor.dismiss(index)
         machine.roster.leave_out(machine.roster.seats[index], "it has missed part of its stream")
     if not machine.idle:
-        relay.keep_up()
-    elif relay.deliver(machine.joins):
+        feeder.keep_up()
+    elif feeder.deliver(machine.joins):
         machine.hear_news()
 
 

@@ -13,7 +13,7 @@ from beliefmesh.inputs.study import Study
 from beliefmesh.launch.agent_job import AgentJob
 from beliefmesh.launch.chaos import Chaos
 from beliefmesh.launch.conductor import Conductor, conducting, finished_result, prepare
-from beliefmesh.launch.following import feed_agents, relaying, sources_of
+from beliefmesh.launch.following import feed_agents, feeding, sources_of
 from beliefmesh.launch.nursery import Nursery
 from beliefmesh.launch.supervisor import Ending, Supervisor
 from beliefmesh.result import Result
@@ -52,7 +52,7 @@ def _run_here(request: Request, study: Study, nursery: Nursery) -> Result:
     chaos, cores = Chaos(launch.chaos, plan), _cores(launch.pin)
     agents, followed = study.load_agents(), sources_of(study)
     key, agent_keys = keys.new_network(plan.names) if launch.transport == "tcp" else (None, [])
-    if key or plan.terms.memory or not all(data.whole_counts for data in agents):
+    if key or plan.terms.memory or any(data.fractional for data in agents):
         nursery.preload()
 
     def endpoint(name: object) -> str:
@@ -61,14 +61,14 @@ def _run_here(request: Request, study: Study, nursery: Nursery) -> Result:
     with (
         Switchboard(endpoint("coordinator"), key) as board,
         conducting(request, study, "run", board, [k.pair.public for k in agent_keys]) as conductor,
-        relaying(conductor, agents, followed, Path(nursery.folder)) as relay,
+        feeding(conductor, agents, followed, Path(nursery.folder)) as feeder,
     ):
         jobs = {}
         for index, (name, data) in enumerate(zip(plan.names, agents, strict=True)):
             own_key = agent_keys[index] if key else None
             contact = Contact(board.endpoint, endpoint(index), own_key, plan.join_wait)
             core = cores[index * len(cores) // count] if cores else None
-            follow = relay.follow(index) if relay else None
+            follow = feeder.follow(index) if feeder else None
             jobs[index] = AgentJob(name, hypotheses, count, data, contact, 0, core, follow)
         supervisor = Supervisor(nursery, jobs)
         board.wake_on(nursery.fileno())
@@ -77,8 +77,8 @@ def _run_here(request: Request, study: Study, nursery: Nursery) -> Result:
             _take_endings(conductor, supervisor.endings())
             for victim in chaos.victims(conductor.machine):
                 supervisor.kill(victim)
-            if relay:
-                feed_agents(relay, conductor.machine, supervisor)
+            if feeder:
+                feed_agents(feeder, conductor.machine, supervisor)
 
         return conductor.run(attend, see_off=False)
 

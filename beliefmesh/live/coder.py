@@ -4,11 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from agent.data import AgentData
-from agent.models.panel import Coding, Panel
+from agent.data import Data
+from agent.models.panel import Coding
 from beliefmesh.config.options import TableSpec
 from beliefmesh.tables import cells, stand_ins
-from beliefmesh.tables.coding import EvidenceCoding
 from beliefmesh.tables.layout import positional_names
 from beliefmesh.tables.long_form import Expected
 from beliefmesh.tables.readings import column_readings, conform
@@ -28,20 +27,21 @@ _MOST_NAMED_SYMBOLS = 3
 class Coder:
     """Codes cells as each agent's evidence was coded."""
 
-    def __init__(self, agents: list[AgentData], spec: TableSpec) -> None:
+    def __init__(self, agents: list[Data], spec: TableSpec) -> None:
         self._agents, self._blank = agents, spec.blank
-        self.codings = [a.model.coding if isinstance(a.model, Panel) else SYMBOLS for a in agents]
+        self.codings = [agent.coding or SYMBOLS for agent in agents]
         self.columns = {name: kind for c in self.codings for name, kind in c.columns.items()}
         # Most agents share a header, so a table is matched once for all of them.
         places: dict[tuple[str, ...], int] = {}
         self._groups = [places.setdefault(tuple(c.header), len(places)) for c in self.codings]
         self._headers = list(dict(zip(self._groups, self.codings, strict=True)).values())
         self.header = list(dict.fromkeys(name for header in places for name in header))
-        rich = [coding for coding in self.codings if isinstance(coding, EvidenceCoding)]
-        sought = rich if stand_ins.are_sought(spec.blank) else []
+        sought = self.codings if stand_ins.are_sought(spec.blank) else []
         self._spans = {name: span for coding in sought for name, span in coding.spans.items()}
         keys = [key for coding in self._headers for key in coding.unobserved]
-        self.expected = Expected.of_observations(keys, self.header, any(c.long for c in rich))
+        self.expected = Expected.of_observations(
+            keys, self.header, any(c.long for c in self.codings)
+        )
         self.complaints: list[str] = []
         self.remarks: list[str] = []
         """What needs saying only once."""

@@ -1,7 +1,6 @@
 """A live agent's tally, stored by run and name outside the run folder, where it stays private."""
 
 import contextlib
-import secrets
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
@@ -10,14 +9,16 @@ from typing import Protocol
 import numpy as np
 from msgspec import Struct
 
-from agent.data import AgentData
+from agent.data import Data
+from agent.site import Site
 from agent.tally import Tally
 from beliefmesh.storage import durable
+from protocol import limits
 from protocol.errors import InputError
 from protocol.full_disk import Patience
-from protocol.messages import Gap, GapCause, Trouble
+from protocol.messages import Gap, GapCause, Terms, TimeStyle, Trouble
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Arrival(Struct):
@@ -30,6 +31,8 @@ class Arrival(Struct):
     ended: bool
     gaps: list[GapCause] = []
     """Why rows may be missing from them."""
+    quiet: bool = False
+    style: TimeStyle | None = None
 
 
 class Arrivals(Protocol):
@@ -52,45 +55,51 @@ class Arrivals(Protocol):
 class Stored(Struct):
     """The tally and the mark that it reaches, in one file, so that neither can run ahead."""
 
-    token: str
     mark: bytes = b""
     observed: list[float] = []
     recent: bytes = b""
     rows: int = 0
     ended: bool = False
     gaps: tuple[Gap, ...] = ()
+    quiet: bool = False
+    style: TimeStyle | None = None
+    columns: dict[str, list[str] | None] | None = None
+    """If it holds a `Site`'s rows: each column's symbols."""
+    digest: bytes = b""
+    """Otherwise: that of the data for which the statistics were summed. Format 1 has none."""
 
 
 class Follower:
     """The feed of a live agent."""
 
-    def __init__(self, path: Path, data: AgentData, arrivals: Arrivals, memory: int | None) -> None:
-        self._path, self._data, self._arrivals, self._memory = path, data, arrivals, memory
-        self._stored = stored = load_stored(path) or Stored(secrets.token_hex(8))
-        self.identity = "" if arrivals.replayable else stored.token
+    def __init__(self, path: Path, data: Data, arrivals: Arrivals, terms: Terms) -> None:
+        self._path, self._data, self._arrivals, self._memory = path, data, arrivals, terms.memory
+        self._most_ahead = 3 * (limits.MAX_BACKLOG_ROWS + terms.window)
         self.interval = arrivals.interval
-        self._tally, self._patience = Tally.empty(data), Patience()
-        self._unstored: tuple[bytes, Tally] | None = None
+        self._mark, self._tally = resumed(path, data, arrivals.replayable)
+        self._columns = data.coding.columns if isinstance(data, Site) else None
+        self._digest, self._released, self._patience = data.digest(), 0, Patience()
+        self._unstored: tuple[bytes, Tally] | None = self._mark, self._tally
         """A tally that waits for room on the disk, with its mark."""
-        if not stored.observed:
-            self._unstored = stored.mark, self._tally
-            self._store()
-        elif len(stored.observed) == self._tally.observed.size:  # else the input has changed,
-            recent = np.frombuffer(stored.recent, "<f8")  # for which the coordinator refuses it
-            observed = np.array([stored.observed])
-            self._tally = Tally(observed, recent, stored.rows, stored.ended, stored.gaps)
+        self._store()
 
     def poll(self) -> Tally:
         """Absorb what has arrived, without waiting. The tally is stored before it is given."""
-        if self._unstored:
-            self._arrivals.attend([self._stored.mark])
-        elif arrival := self._arrivals.after(self._stored.mark):
+        # Rows that the network has yet to judge wait in their source. A launcher paces its own.
+        ahead = min(len(self._tally.recent), self._tally.rows - self._released)
+        if self._unstored or (self.interval and ahead > self._most_ahead):
+            self._arrivals.attend([self._mark])
+        elif arrival := self._arrivals.after(self._mark):
             self._unstored = arrival.end, self._absorb(arrival)
         self._store()
         trouble = "disk" if self._unstored else self._arrivals.trouble
         if trouble != self._tally.trouble:
             self._tally = replace(self._tally, trouble=trouble)
         return self._tally
+
+    def release(self, rows: int) -> None:
+        """So many of the first rows need not be kept."""
+        self._released = rows
 
     def discard(self) -> None:
         """Remove what is stored, now that the run has its last answer."""
@@ -100,28 +109,52 @@ class Follower:
             self._path.parent.rmdir()  # unless other agents on this machine still use it
 
     def _absorb(self, arrival: Arrival) -> Tally:
-        if arrival.start != self._stored.mark:
+        if arrival.start != self._mark:
             raise InputError(f"{self._path} was changed or removed. Start a new run.")
-        empty = self._data.observations
-        assert empty is not None
-        readings = np.frombuffer(arrival.readings, "<f8").reshape(-1, *empty.shape[1:])
-        tally = self._tally.with_gaps(arrival.gaps)
-        return tally.plus(self._data, readings.astype(empty.dtype), self._memory, arrival.ended)
+        tally = self._tally.without(self._released).with_gaps(arrival.gaps)
+        tally = tally.plus(
+            self._data, np.frombuffer(arrival.readings, "<f8"), self._memory, arrival.ended
+        )
+        return replace(tally, quiet=arrival.quiet, style=arrival.style)
 
     def _store(self) -> None:
         if not self._unstored:
             return
         mark, tally = self._unstored
-        observed, recent = tally.observed[0].tolist(), tally.recent.astype("<f8").tobytes()
-        token = self._stored.token
-        stored = Stored(token, mark, observed, recent, tally.rows, tally.ended, tally.gaps)
+        stored = Stored(
+            mark, tally.observed[0].tolist(), tally.recent.astype("<f8", copy=False).tobytes(),
+            tally.rows, tally.ended, tally.gaps, tally.quiet, tally.style, self._columns,
+            self._digest,
+        )  # fmt: skip
         if self._patience.attempt(lambda: durable.seal(self._path, stored, FORMAT)):
-            self._stored, self._tally, self._unstored = stored, tally, None
+            self._mark, self._tally, self._unstored = mark, tally, None
 
 
-def load_stored(path: Path) -> Stored | None:
-    """What an earlier life of an agent stored."""
-    return durable.unseal(path, Stored, FORMAT)
+def resumed(path: Path, data: Data, replayable: bool) -> tuple[bytes, Tally]:
+    """The mark and the tally from which an agent goes on.
+
+    Where what was stored does not serve this data, a file is read again and a stream starts afresh.
+    """
+    stored, empty = durable.unseal(path, Stored, FORMAT), Tally.empty(data)
+    if stored is None or not stored.observed:
+        return stored.mark if stored else b"", empty
+    observed, recent = np.array([stored.observed]), empty.recent
+    if isinstance(data, Site) and stored.columns is not None:
+        # A sensor that is new, or whose symbols have other numbers now, has no readings so far.
+        known = [*stored.columns.items()]
+        places = [known.index(own) if own in known else -1 for own in data.coding.columns.items()]
+        rows = np.frombuffer(stored.recent, "<f8").reshape(-1, len(known) + 1)
+        recent = np.column_stack([rows, np.full(len(rows), np.nan)])[:, [*places, len(known)]]
+        observed = np.append(observed, 0)[None, places]
+    elif (
+        isinstance(data, Site)
+        or observed.size != empty.observed.size
+        or stored.digest not in (b"", data.digest())
+    ):
+        return (b"", empty) if replayable else (stored.mark, empty.with_gaps(["afresh"]))
+    return stored.mark, Tally(
+        observed, recent, stored.rows, stored.ended, stored.gaps, stored.quiet, stored.style
+    )
 
 
 def state_folder(run: int, root: Path | None = None) -> Path:

@@ -1,4 +1,4 @@
-"""A local agent's end of the relay. It imports no table reader, so the agent stays small."""
+"""A local agent's end of the feeder. It imports no table reader, so the agent stays small."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from agent.data import AgentData
+from agent.data import Data
 from beliefmesh.live.follower import Arrival, Follower
 from protocol.messages import Trouble, Welcome
 
@@ -31,6 +31,6 @@ class Inbox:
             return None
         return None if arrival.end == mark else arrival
 
-    def follow(self, state: Path, data: AgentData, welcome: Welcome) -> Follower:
+    def follow(self, state: Path, data: Data, welcome: Welcome) -> Follower:
         """The feed of the agent whose inbox this is."""
-        return Follower(state, data, self, welcome.terms.memory)
+        return Follower(state, data, self, welcome.terms)

@@ -9,15 +9,18 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from agent.data import AgentData
+from agent.data import Data
+from agent.site import Site
 from beliefmesh.config.experiment import Experiment
 from beliefmesh.config.options import AgentSpec, TableSpec
 from beliefmesh.live.coder import SYMBOLS
 from beliefmesh.live.follower import Arrival, Follower, spool_of, state_folder, state_path
+from beliefmesh.live.pace import Pace
 from beliefmesh.live.rows import Rows, Shape, Taken
 from beliefmesh.live.schemes import STANDARD_INPUT, open_source, scheme_of
 from beliefmesh.live.source import CHUNK, Found, Notice, Notify, Position, Setup
 from beliefmesh.live.text import Text, has_wrong_encoding, is_garbled
+from beliefmesh.tables.clock import style_of
 from beliefmesh.tables.encoding import encoding_of, refuse_utf8, undecodable
 from beliefmesh.tables.layout import Layout
 from beliefmesh.tables.sources import COMPRESSED, PARQUET, SPREADSHEETS
@@ -50,10 +53,10 @@ class Followed:
     def __hash__(self) -> int:
         return hash(self.address)
 
-    def follow(self, name: str, notify: Notify, data: AgentData, welcome: Welcome) -> Follower:
+    def follow(self, name: str, notify: Notify, data: Data, welcome: Welcome) -> Follower:
         """The feed of an agent that reads this source itself."""
         state = state_path(state_folder(welcome.run), name)
-        return Follower(state, data, Reader(self, [data], state, notify), welcome.terms.memory)
+        return Follower(state, data, Reader(self, [data], state, notify), welcome.terms)
 
 
 class _Mark(Struct, omit_defaults=True):
@@ -64,6 +67,7 @@ class _Mark(Struct, omit_defaults=True):
     shape: Shape | None = None
     layout: Layout | None = None
     """What the first release stored in place of the shape."""
+    quiet: bool = False
 
 
 def followed_by(experiment: Experiment, agent: AgentSpec) -> Followed:
@@ -93,15 +97,15 @@ class Reader:
 
     interval: float | None = limits.FOLLOW_SECONDS
 
-    def __init__(
-        self, followed: Followed, agents: list[AgentData], state: Path, notify: Notify
-    ) -> None:
+    def __init__(self, followed: Followed, agents: list[Data], state: Path, notify: Notify) -> None:
         self._table, self._notify = followed.table, notify
         encoding = encoding_of(followed.table.encoding, "observations")
         self._setup = Setup(encoding, spool_of(state), notify)
         self._source = open_source(str(followed.address), self._setup)
         self.replayable, self._name = self._source.replayable, self._source.name
         self._rows = Rows(self._name, agents, followed.table)
+        self._timed = [isinstance(agent, Site) for agent in agents]
+        self._pace = Pace(followed.table.silence)
         self._ends: set[bytes] = set()
         self._preamble = b""
         """A source's first lines, while they hold no reading."""
@@ -133,6 +137,12 @@ class Reader:
         if start in self._ends:
             return []
         before = _decode(start)
+        arrivals = self._read(start, before)
+        if not arrivals and not before.quiet and self._pace.overdue():
+            return self._share(start, msgspec.structs.replace(before, quiet=True), [])
+        return arrivals
+
+    def _read(self, start: bytes, before: _Mark) -> list[Arrival]:
         found = self._source.read(before.position)
         at, text = found.position, self._setup.text(found.position, found.data)
         whole = found.data if found.complete else text.whole(found.data)
@@ -163,8 +173,15 @@ class Reader:
         )
         mark = _Mark(at, rows + len(taken.readings[0]), found.ended, taken.shape)
         skipped = max(0, (self._table.skip_rows or 0) - rows)
+        parts, times = taken.readings, taken.times if any(self._timed) else None
+        times = np.full(len(parts[0]), np.nan) if times is None else times
+        if len(times):
+            self._pace.note(times)
+        mark.quiet = before.quiet and not len(times)
+        pairs = zip(parts, self._timed, strict=True)
+        parts = [np.column_stack([part, times]) if timed else part for part, timed in pairs]
         gaps += ["unreadable"] if garbled else []
-        return self._share(start, mark, gaps, [part[skipped:] for part in taken.readings])
+        return self._share(start, mark, gaps, [part[skipped:] for part in parts])
 
     def _take(self, shape: Shape | None, text: str, found: Found) -> tuple[Taken | None, bool]:
         """What lines give without those that are not text, and whether there were such."""
@@ -210,14 +227,17 @@ class Reader:
         end, codings, arrivals = msgspec.json.encode(mark), self._rows.codings, []
         if mark.ended:
             self._ends.add(end)
+        shape = mark.shape
+        style = style_of(shape.first_time or "", shape.layout.decimal) if shape else None
         for part, coding in zip(parts or [np.empty(0)] * len(codings), codings, strict=True):
             readings = part[~np.isnan(part)] if coding is SYMBOLS else part
-            arrivals.append(Arrival(start, end, readings.astype("<f8").tobytes(), mark.ended, gaps))
+            data = readings.astype("<f8", copy=False).tobytes()
+            arrivals.append(Arrival(start, end, data, mark.ended, gaps, mark.quiet, style))
         return arrivals
 
 
 def _moved(mark: _Mark, position: Position) -> _Mark:
-    return _Mark(position, mark.rows, False, mark.shape)
+    return _Mark(position, mark.rows, False, mark.shape, quiet=mark.quiet)
 
 
 def _decode(mark: bytes) -> _Mark:

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from msgspec import Struct, field, structs
 
-from agent.data import AgentData
+from agent.data import Data
 from beliefmesh.config.options import TableSpec
 from beliefmesh.live.coder import Coder, Plausible
 from beliefmesh.live.gathering import Gathered, gather
@@ -70,7 +70,7 @@ class Taken:
 class Rows:
     """Parses each line once, for all agents that share a source."""
 
-    def __init__(self, origin: str, agents: list[AgentData], table: TableSpec) -> None:
+    def __init__(self, origin: str, agents: list[Data], table: TableSpec) -> None:
         self._origin, self._coder = origin, Coder(agents, table)
         self.codings, self.columns = self._coder.codings, self._coder.columns
         self.complaints: list[str] = []

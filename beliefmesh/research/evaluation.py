@@ -1,28 +1,24 @@
-"""How well the network judges held-out labelled readings, window by window.
-
-Settled beliefs equal the mean of the agents' scores on any graph, so nothing needs mixing here:
-the sensors and the verdicts are those of a run.
-"""
+"""How well the network judges held-out labelled readings, window by window."""
 
 import re
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from agent.models.episodes import Episodes, places_within, starts_of
-from agent.models.sensor import Sensor
+from agent.models.episodes import places_within
 from beliefmesh.config.experiment import load_experiment, require_known
 from beliefmesh.config.options import EVALUATION_OPTIONS, takes_options
-from beliefmesh.inputs.table_agents import Survey, survey
-from beliefmesh.tables.columns import Column
+from beliefmesh.inputs.survey import Survey, survey
+from beliefmesh.research.judges import Windows, by_calibration, by_the_paper, by_the_surrogate
 from beliefmesh.tables.recordings import Labelled, read_labelled
-from coordinator import verdicts
-from protocol.arrays import Array, Floats, Ints
+from protocol import limits
+from protocol.arrays import Array, Ints
 from protocol.errors import InputError, listing
 
-_WINDOWS_AT_ONCE = 2048
+_THREADS = 2  # numpy releases the interpreter's lock for only about half of the work
 
 
 @dataclass(frozen=True)
@@ -44,6 +40,8 @@ class Evaluation:
     windows: int
     accuracy: float
     """The true state has the highest belief."""
+    held_out_accuracy: float | None
+    """What the evidence alone promised. None without calibration, or for a lone state."""
     false_rejection: float
     """The true state is rejected."""
     unknown_detected: float | None
@@ -69,26 +67,12 @@ class Evaluation:
         return {"format": 1, **asdict(self)}
 
 
-@dataclass(frozen=True)
-class _Windows:
-    """Test windows: their rows end to end, and each one's length and true state."""
-
-    rows: Ints
-    lengths: Ints
-    truth: Ints
-
-    def __getitem__(self, which: Array) -> "_Windows":
-        return _Windows(
-            self.rows[which.repeat(self.lengths)], self.lengths[which], self.truth[which]
-        )
-
-
 @takes_options(EVALUATION_OPTIONS)
 def evaluate(
     evidence: Any,
     test: Any,
     *,
-    window: int = 40,
+    window: int = limits.WINDOW_ROWS,
     alpha: float | None = None,
     test_label: Any = None,
     **options: Any,
@@ -99,8 +83,11 @@ def evaluate(
     test's. Raises InputError for bad input.
     """
     require_known(options, EVALUATION_OPTIONS, "option", "the call")
-    if not isinstance(window, int | np.integer) or window < 1:
-        raise InputError(f"--window is {window!r}, but must be a whole number of rows from 1.")
+    if not isinstance(window, int | np.integer) or not 1 <= window <= limits.MAX_WINDOW_ROWS:
+        raise InputError(
+            f"--window is {window!r}, but must be a whole number of rows from 1 to "
+            f"{limits.MAX_WINDOW_ROWS:,}."
+        )
     if evidence is None or test is None:
         raise InputError("Both the evidence and the test data are needed. Give labelled readings.")
     experiment = load_experiment(None, {"evidence": evidence, "alpha": alpha, **options})
@@ -131,49 +118,14 @@ def _matched(test: Labelled, evidence: Labelled) -> Labelled:
     return test.under(list(dict.fromkeys(evidence.states + names)), renamed)
 
 
-def _cut(test: Labelled, window: int) -> _Windows:
+def _cut(test: Labelled, window: int) -> Windows:
     """Whole windows from each episode. An episode shorter than that is one window."""
-    episodes: Episodes = test.episodes(np.arange(float(test.lengths.sum()))).joined()
+    episodes = test.rows.joined()
     counts = np.maximum(episodes.lengths // window, 1)
     lengths = np.minimum(episodes.lengths, window).repeat(counts)
     firsts = episodes.starts.repeat(counts) + window * places_within(counts)
     rows = episodes.values[firsts.repeat(lengths) + places_within(lengths)].astype(int)
-    return _Windows(rows, lengths, episodes.states.repeat(counts))
-
-
-def _scores(sensor: Sensor, column: Column, windows: _Windows) -> Floats:
-    """One sensor's L in each window: (windows, hypotheses)."""
-    readings, parts = column.observed[windows.rows], []
-    starts = np.append(starts_of(windows.lengths), len(readings))
-    for first in range(0, len(windows.truth), _WINDOWS_AT_ONCE):
-        bounds = starts[first : first + _WINDOWS_AT_ONCE + 1]
-        part = readings[bounds[0] : bounds[-1]], bounds[:-1] - bounds[0]
-        sensor.attune(*part)
-        parts.append(sensor.score(sensor.totals(*part)))
-    return np.concatenate(parts)
-
-
-def _judge(
-    columns: list[Column], total: Floats, alpha: float, withheld: int | None = None
-) -> verdicts.Judgement:
-    """A withheld state is no hypothesis at all: left as an untested one, it would always stand."""
-    tested = np.any([column.evidence.without_blanks().rows > 0 for column in columns], axis=0)
-    kept = np.arange(len(tested)) != withheld
-    beliefs = total[:, kept] / len(columns)
-    return verdicts.judge(
-        beliefs, np.broadcast_to(tested[kept], beliefs.shape), len(columns), alpha
-    )
-
-
-def _withheld(found: Survey, windows: _Windows, state: int, alpha: float) -> Array:
-    """The outcomes of a state's windows, with every sensor refitted as if it had no evidence."""
-    columns = [replace(column, evidence=column.evidence.without(state)) for column in found.columns]
-    own = windows[windows.truth == state]
-    total = np.zeros((len(own.truth), len(found.evidence.states)))
-    for column in columns:
-        if not np.isnan(column.evidence.values).all():
-            total += _scores(found.fit(column), column, own)
-    return _judge(columns, total, alpha, state).outcome
+    return Windows(rows, lengths, episodes.states.repeat(counts))
 
 
 def _share(by_state: Collection[Array], outcome: str) -> float | None:
@@ -186,32 +138,32 @@ def _balanced(holds: Array, truth: Ints) -> float:
 
 
 def _measure(
-    found: Survey, every: _Windows, states: list[str], window: int, alpha: float
+    found: Survey, every: Windows, states: list[str], window: int, alpha: float
 ) -> Evaluation:
     hypotheses = found.evidence.states
     windows = every[every.truth < len(hypotheses)]
     truth = windows.truth
-    total, surrogate = np.zeros((2, len(truth), len(hypotheses)))
-    alone, models = {}, {}
-    for column in found.columns:
-        sensor = found.fit(column)
-        scores, models[column.name] = _scores(sensor, column, windows), sensor.kind
-        total += scores
-        surrogate += _scores(found.fit(column, surrogate=True), column, windows)
-        alone[column.name] = _balanced(verdicts.rank(scores).best == truth, truth)
-    judgement = _judge(found.columns, total, alpha)
-    untested = judgement.verdicts == "untested"
-    highest = np.where(untested, -np.inf, total).argmax(axis=1)
-    rejected = judgement.verdicts[np.arange(len(truth)), truth] == "rejected"
-    identified = judgement.outcome == "identified"
+    judge = by_calibration if found.calibrated else by_the_paper
+    # A lone state cannot be withheld, as nothing would be left.
+    present = np.unique(every.truth).tolist()
+    absent = [state for state in present if len(hypotheses) > (state < len(hypotheses))]
+
+    def without(state: int) -> Array:
+        return judge(found, every[every.truth == state], window, alpha, state).outcome
+
+    with ThreadPoolExecutor(_THREADS) as pool:
+        judging = pool.submit(judge, found, windows, window, alpha, None)
+        withheld = dict(zip(absent, pool.map(without, absent), strict=True))
+    judged = judging.result()
+    highest, rejected = judged.highest, judged.rejected[np.arange(len(truth)), truth]
+    identified = judged.outcome == "identified"
+    alone = {name: _balanced(own == truth, truth) for name, own in judged.alone.items()}
     confusion = np.zeros((len(hypotheses), len(hypotheses)), int)
     np.add.at(confusion, (truth, highest), 1)
 
-    figures, withheld = {}, {}
-    for state in np.unique(every.truth).tolist():
+    figures = {}
+    for state in present:
         own, is_known = truth == state, state < len(hypotheses)
-        if len(hypotheses) > is_known:
-            withheld[state] = _withheld(found, every, state, alpha)
         figures[states[state]] = StateFigures(
             int((every.truth == state).sum()),
             float((highest[own] == state).mean()) if is_known else None,
@@ -224,22 +176,23 @@ def _measure(
         window=window,
         windows=len(every.truth),
         accuracy=_balanced(highest == truth, truth),
+        held_out_accuracy=judged.held_out_accuracy,
         false_rejection=_balanced(rejected, truth),
         unknown_detected=_share(withheld.values(), "none"),
         unknown_misidentified=_share(withheld.values(), "identified"),
         identified=_balanced(identified & (highest == truth), truth),
         misidentified=_balanced(identified & (highest != truth), truth),
-        surrogate_accuracy=_balanced(verdicts.rank(surrogate).best == truth, truth),
+        surrogate_accuracy=_balanced(by_the_surrogate(found, windows) == truth, truth),
         best_sensor=best_sensor,
         best_sensor_accuracy=alone[best_sensor],
         confusion=confusion.tolist(),
         states=figures,
-        models=models,
-        notes=found.remarks + _shortness(every, window),
+        models=judged.models,
+        notes=found.remarks + judged.notes + _shortness(every, window),
     )
 
 
-def _shortness(windows: _Windows, window: int) -> list[str]:
+def _shortness(windows: Windows, window: int) -> list[str]:
     short = windows.lengths[windows.lengths < window]
     note = f"{len(short):,} windows are whole episodes of fewer than {window:,} rows."
     return [note] if len(short) else []

@@ -10,7 +10,7 @@ import numpy as np
 from beliefmesh.results.sensor_use import SensorUse
 from beliefmesh.results.summary import Summary, summarise, to_document
 from beliefmesh.results.trial_statistics import Statistics, Trials, measure
-from coordinator.conclusion import Conclusion, as_reported
+from coordinator.conclusion import Conclusion, Monitored, as_reported
 from coordinator.plan import Plan
 from coordinator.trajectory import Trajectory
 from protocol import pushsum
@@ -32,6 +32,17 @@ class History:
     graph_rounds: int
 
 
+@dataclass(frozen=True)
+class Levels:
+    """What the report draws of a local run's sensors. NaN is unknown."""
+
+    sensors: list[str]
+    means: Floats
+    """Of each window of the timeline: (windows, sensors)."""
+    ranges: Floats
+    """The least and the greatest such mean in the evidence: (hypotheses, 2, sensors)."""
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Record(Summary):
     """What the run folder holds, and the views show."""
@@ -41,6 +52,7 @@ class Record(Summary):
     settings: dict[str, Any]
     events: list[dict[str, Any]] = field(default_factory=list)
     folder: Path | None = None
+    levels: Levels | None = None
 
     @cached_property
     def statistics(self) -> Statistics:
@@ -51,7 +63,7 @@ class Record(Summary):
     def sensors(self) -> list[SensorUse]:
         """How each column of a table was scored."""
         return [
-            SensorUse(agent, column, **use)
+            SensorUse(agent, column, use["model"], use["readings"])
             for agent, columns in zip(self.agents, self.columns, strict=True)
             for column, use in (columns or {}).items()
         ]
@@ -76,7 +88,10 @@ def recorded(plan: Plan, conclusion: Conclusion, trajectory: Trajectory) -> dict
     sampled, states = trajectory.arrays()
     unknown = np.full(states.shape[1:], np.nan)
     last = trajectory.states.get(conclusion.rounds, unknown)[conclusion.members]
+    monitored = conclusion.monitored
     return summarise(plan, conclusion) | {
+        "timeline": [window.public() for window in monitored.timeline] if monitored else [],
+        "levels": monitored and _levels(monitored),
         "running": as_reported(pushsum.beliefs(last), plan.terms.rule),
         "weights": last[:, 0],
         "history": History(
@@ -96,3 +111,14 @@ def recorded(plan: Plan, conclusion: Conclusion, trajectory: Trajectory) -> dict
             judgement.leaders,
         ),
     }
+
+
+def _levels(monitored: Monitored) -> Levels | None:
+    if monitored.ranges is None:
+        return None
+    unknown = np.full(len(monitored.sensors), np.nan).tobytes()
+    means = b"".join(
+        w.levels if len(w.levels) == len(unknown) else unknown for w in monitored.timeline
+    )
+    shape = -1, len(monitored.sensors)
+    return Levels(monitored.sensors, np.frombuffer(means, "<f8").reshape(shape), monitored.ranges)

@@ -39,6 +39,12 @@ class Summary:
     verdicts: dict[str, str]
     standing: dict[str, str] = field(default_factory=dict)
     """The hypotheses that are not ruled out, each with the reason."""
+    probabilities: dict[str, float] | None = None
+    """Of a calibrated table, as are the next three."""
+    held_out_accuracy: float | None = None
+    alarms: list[str] = field(default_factory=list)
+    timeline: list[dict[str, Any]] = field(default_factory=list)
+    silent: list[str] = field(default_factory=list)
     pooled: Floats
     limit: Floats
     check: Check
@@ -62,7 +68,7 @@ def summarise(plan: Plan, conclusion: Conclusion) -> dict[str, Any]:
     hypotheses, judgement, members = plan.terms.hypotheses, conclusion.judgement, conclusion.members
     agents = [plan.names[index] for index in members.tolist()]
     leaders = [hypotheses[place] for place in np.flatnonzero(judgement.leaders[0])]
-    described = list(zip(agents, conclusion.sensors, strict=True))
+    monitored = conclusion.monitored
     return {
         "hypotheses": hypotheses,
         "missing": [plan.names[i] for i in np.setdiff1d(np.arange(len(plan.names)), members)],
@@ -73,16 +79,20 @@ def summarise(plan: Plan, conclusion: Conclusion) -> dict[str, Any]:
         "ties": leaders[1:],
         "verdicts": dict(zip(hypotheses, judgement.verdicts[0].tolist(), strict=False)),
         "standing": conclusion.standing,
+        "probabilities": monitored and monitored.probabilities,
+        "held_out_accuracy": monitored and monitored.held_out_accuracy,
+        "alarms": [*monitored.alarms] if monitored else [],
+        "silent": [*conclusion.silent],
         "pooled": conclusion.pooled[0],
         "limit": conclusion.limit[0],
         "check": conclusion.check,
         "rounds": conclusion.rounds,
         "settling_rounds": conclusion.settling_rounds,
-        "notes": [f"{name}: {note}" for name, own in described if own for note in own.notes],
+        "notes": [*conclusion.notes],
         "agents": agents,
         "settled": conclusion.settled,
         "scores": conclusion.scores,
-        "columns": [own and own.by_column() for _, own in described],
+        "columns": [own and own.by_column() for own in conclusion.sensors],
     }
 
 

@@ -62,10 +62,13 @@ def seal(path: Path, state: Struct, format: int) -> None:
 
 
 def unseal(path: Path, kind: type[_State], format: int) -> _State | None:
-    """The stored state, or None if there is no such file. A damaged one is refused by name."""
+    """The stored state, or None if there is no such file. A damaged one is refused by name.
+
+    `kind` must read the earlier formats too.
+    """
     try:
         sealed = msgspec.json.decode(path.read_bytes(), type=_Sealed)
-        if sealed.format != format:
+        if not 1 <= sealed.format <= format:
             raise InputError(
                 f"{path} has format {sealed.format}, but this release reads format {format}. "
                 "Use the release that wrote it, or a later one."

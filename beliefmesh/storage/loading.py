@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from beliefmesh.results import summary
-from beliefmesh.results.record import History
+from beliefmesh.results.record import History, Levels
 from beliefmesh.results.trial_statistics import Trials
 from beliefmesh.storage import run_folder
 from protocol.arrays import Array, Floats
@@ -21,7 +21,7 @@ from protocol.errors import InputError, RunError
 
 _DAMAGE = (
     ValueError, LookupError, TypeError, AttributeError, EOFError, RecursionError,
-    NotImplementedError, zipfile.BadZipFile, zlib.error, msgspec.ValidationError,
+    NotImplementedError, zipfile.BadZipFile, zlib.error, msgspec.DecodeError,
 )  # fmt: skip
 
 
@@ -68,6 +68,7 @@ def read_record(folder: Path) -> dict[str, Any]:
         "settings": settings,
         "events": read_events(folder),
         "folder": folder,
+        "levels": _read_levels(folder, len(found.get("timeline", ()))),
     }
 
 
@@ -128,6 +129,15 @@ def _read_history(folder: Path, hypotheses: list[str], agents: list[str]) -> His
         )
         weights, beliefs = _floats(arrays["weights"], shape[:2]), _floats(arrays["beliefs"], shape)
         return History(names, rounds, weights, beliefs, edges, int(arrays["graph_rounds"]))
+
+
+def _read_levels(folder: Path, windows: int) -> Levels | None:
+    if not (folder / run_folder.LEVELS).exists():
+        return None
+    with reading(folder / run_folder.LEVELS) as path:
+        arrays = _read_arrays(path)
+        sensors = arrays["sensors"].tolist()
+        return Levels(sensors, _floats(arrays["means"], (windows, len(sensors))), arrays["ranges"])
 
 
 def _read_trials(folder: Path, pooled: Floats) -> Trials:

@@ -22,23 +22,37 @@ FORMAT = 1
 """Of the settings and the arrays. The summary has its own."""
 
 EVENTS = "events.jsonl"
+LEVELS = "levels.npz"
 REPORT = "report.html"
 SETTINGS = "settings.json"
 SUMMARY = "summary.json"
+TIMELINE = "timeline.jsonl"
 TRAJECTORIES = "trajectories.npz"
 TRIALS = "trials.npz"
 SWEEP = "sweep.json"
 CLAIMS = "claims.csv"
 STATE = "state.json"
 
-_RUN = EVENTS, REPORT, SETTINGS, SUMMARY, TRAJECTORIES, TRIALS, STATE, SWEEP, CLAIMS
+_RUN = (
+    EVENTS,
+    REPORT,
+    SETTINGS,
+    SUMMARY,
+    TRAJECTORIES,
+    TRIALS,
+    STATE,
+    SWEEP,
+    CLAIMS,
+    LEVELS,
+    TIMELINE,
+)
 _DRAWN = "sweep", "claim-[0-9]", "figure-beliefs", "figure-gap", "figure-disagreement"
 _FIGURES = [
     f"{name}.{end}"
-    for name in (*_DRAWN, "figure-weights", "figure-trials")
+    for name in (*_DRAWN, "figure-weights", "figure-trials", "figure-timeline")
     for end in FIGURE_FORMATS
 ]
-_TABLES = [f"table-{name}.csv" for name in ("agents", "history", "trials", "edges")]
+_TABLES = [f"table-{name}.csv" for name in ("agents", "history", "trials", "edges", "timeline")]
 # What a command may write later. A user's own file of such a name would be lost.
 _TAKEN = *_RUN, "points.log", "sweep.csv", *_FIGURES, *_TABLES
 
@@ -97,6 +111,8 @@ def save_result(folder: Path, result: Record) -> None:
     """Write the result. The summary goes last, as it marks the run finished."""
     write_arrays(folder / TRAJECTORIES, hypotheses=result.hypotheses, **vars(result.history))
     write_arrays(folder / TRIALS, **vars(result.trials))
+    if result.levels:
+        write_arrays(folder / LEVELS, **vars(result.levels))
     write_json(folder / SUMMARY, result.summary())
 
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 from beliefmesh.config.stored_request import StoredRequest
 from beliefmesh.storage import durable, run_folder
 from coordinator.edges import Edges
-from coordinator.ports import Memory
+from coordinator.ports import Checkpoint
 from coordinator.trajectory import Trajectory
 from protocol.errors import InputError
 
@@ -29,7 +29,7 @@ class State(Struct, rename={"request": "recipe", "checkpoint": "memory"}):
     """A run that has not finished."""
 
     request: StoredRequest
-    checkpoint: Memory
+    checkpoint: Checkpoint
     samples: _Samples
 
     def restore(self, trajectory: Trajectory) -> None:
@@ -41,12 +41,14 @@ class State(Struct, rename={"request": "recipe", "checkpoint": "memory"}):
         trajectory.graph_rounds = samples.graph_rounds
 
 
-def save(folder: Path, request: StoredRequest, memory: Memory, trajectory: Trajectory) -> None:
+def save(
+    folder: Path, request: StoredRequest, checkpoint: Checkpoint, trajectory: Trajectory
+) -> None:
     """Replace the state atomically."""
     rounds, states = trajectory.arrays()
     edges = np.array([trajectory.edges.offset, trajectory.edges.source, trajectory.edges.target])
     samples = _Samples(rounds.tolist(), states.tobytes(), trajectory.graph_rounds, edges.tobytes())
-    durable.seal(folder / STATE, State(request, memory, samples), FORMAT)
+    durable.seal(folder / STATE, State(request, checkpoint, samples), FORMAT)
 
 
 def load(folder: Path) -> State:

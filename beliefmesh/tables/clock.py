@@ -10,6 +10,7 @@ import pandas as pd
 from beliefmesh.tables import cells, times
 from beliefmesh.tables.table import Table
 from protocol.arrays import Array, Floats
+from protocol.messages import TimeStyle
 
 UNIT = r"( (s|ms|us|ns|sec|secs|seconds|min|minutes|h|hours|days|utc|local|gmt))?"
 CLOCK_NAME = re.compile(
@@ -18,6 +19,9 @@ CLOCK_NAME = re.compile(
     r"|last (changed|updated)|x value"
 )
 _SHORT_NAME = re.compile(rf"(t|ts|millis){UNIT}")
+_ZONE = re.compile(
+    r":\d\d(\.\d+)? ?(Z|UTC|(?P<sign>[+-])(?P<hours>[01]\d):?(?P<minutes>[0-5]\d)?)$"
+)
 _CALENDAR = "year", "month", "day", "hour", "minute", "second"
 
 
@@ -90,6 +94,18 @@ def first_time(table: Table) -> str:
     """The first row's time, as the table shows it."""
     top = replace(table, frame=table.frame.iloc[:1])
     return "".join(clock_texts(top, clock_columns(top, top.names)))
+
+
+def style_of(time: str, decimal: str | None) -> TimeStyle | None:
+    """How a table writes its times, going by one of them."""
+    if (number := cells.number(time, decimal or ".")) is not None:
+        return TimeStyle("number", epoch_unit(np.array([number])) or 1.0)
+    if not time or times.TIME_OF_DAY.match(time):
+        return TimeStyle("hours") if time else None
+    if zone := _ZONE.search(time):
+        seconds = 3600 * int(zone["hours"] or 0) + 60 * int(zone["minutes"] or 0)
+        return TimeStyle("date", zone=-seconds if zone["sign"] == "-" else seconds)
+    return TimeStyle("date")
 
 
 def _seconds(table: Table, clock: list[str], anchor: str) -> Floats:

@@ -49,21 +49,27 @@ def choose_columns(
     models: dict[str, object],
     default_model: object,
     seek_stand_ins: bool,
+    keep_unobserved: bool,
 ) -> tuple[list[Column], dict[str, str]]:
     """The sensors among `wanted` or all columns, and the others with the reason for each.
 
-    A column that the user names, in `wanted` or in `models`, is never taken for a clock.
+    A column that the user names, in `wanted` or in `models`, is never taken for a clock. With
+    `keep_unobserved`, a sensor that the observations lack is all blank there, and so silent.
     """
     columns, left_out = [], {}
     recorded, evident = set(observed.names if observed else ()), set(evidence.names)
     for name in wanted or evidence.names:
         if name in evidence.roles or name in ignored:
             left_out[name] = evidence.roles.get(name, "is ignored")
-        elif observed and name not in recorded and not wanted:
+        elif observed and name not in recorded and not wanted and not keep_unobserved:
             left_out[name] = "is not in the observations"
         else:
             as_symbols = models.get(name, default_model) == "categorical"
             found = _column(evidence, observed, name, as_symbols, bool(wanted) or name in models)
+            if isinstance(found, Column) and observed and not (name in recorded or keep_unobserved):
+                raise InputError(
+                    f"{observed.origin} has no column {name!r}. Name it as the evidence does."
+                )
             if isinstance(found, str):
                 left_out[name] = found
             else:
@@ -154,8 +160,6 @@ def _column(
         if len(symbols) > most:
             return f"has {len(symbols):,} different texts, too many for symbols"
     require_name(name, f"{evidence.origin}: the column")
-    if observed and name not in observed.names:
-        raise InputError(f"{observed.origin} has no column {name!r}. Name it as the evidence does.")
     return Column(
         name, symbols, episodes, observed.readings(name, symbols) if observed else readings[:0]
     )

@@ -1,5 +1,6 @@
 """Several tables as one: their columns matched up, and their rows cut into labelled episodes."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ from agent.models.episodes import Episodes, places_within
 from beliefmesh.config.experiment import Experiment, require_known, require_name
 from beliefmesh.config.options import TableSpec
 from beliefmesh.tables import cells
-from beliefmesh.tables.clock import row_times
+from beliefmesh.tables.clock import first_time, row_times, style_of
 from beliefmesh.tables.encoding import encoding_of
 from beliefmesh.tables.layout import Hints, positional_names
 from beliefmesh.tables.long_form import Expected, key_columns
@@ -27,8 +28,14 @@ from beliefmesh.tables.table import Table, as_table
 from protocol import limits
 from protocol.arrays import Floats, Ints
 from protocol.errors import InputError, listing
+from protocol.messages import TimeStyle
+
+NORMAL = "normal"
+"""The state that evidence without labels shows."""
 
 _SAMPLED_TABLES = 25
+_LABEL_NAME = re.compile(r"state|(\w+ )?label|class|condition|(is )?(fault|anomaly)( type)?")
+_MOST_FORGOTTEN = 100
 
 
 @dataclass(frozen=True)
@@ -60,6 +67,11 @@ class Recordings:
         An unknown time is NaN. Dates that fit several orders are read so as to span least time.
         """
         return row_times(self.tables)
+
+    @property
+    def style(self) -> TimeStyle | None:
+        """How the times are written."""
+        return style_of(first_time(self.tables[0]), self.tables[0].decimal)
 
     def place(self, row: int) -> str:
         """How messages name a row."""
@@ -131,6 +143,11 @@ class Labelled(Recordings):
         """Order a column's readings by state."""
         runs, rows = self._order
         return Episodes(readings[rows], self.lengths[runs], self.labels[runs], len(self.states))
+
+    @cached_property
+    def rows(self) -> Episodes:
+        """The labelled rows' own numbers, ordered by state."""
+        return self.episodes(np.arange(float(self.lengths.sum())))
 
     @cached_property
     def _order(self) -> tuple[Ints, Ints | slice]:
@@ -241,6 +258,8 @@ def read_labelled(
     elif spec.label is not None:
         labels = _given_labels(spec.label, read.tables)
     else:
+        if not by_state and spec.label_from is None and not spec.columns and not like:
+            roles |= dict.fromkeys(_unused_labels(read, spec), "is the label")
         names = [key if by_state else _path_label(spec, source, read) for key, source in pairs]
         labels = _given_labels(names, read.tables)
     return _cut(read, labels, episode, roles, experiment.settings.hypotheses)
@@ -257,11 +276,27 @@ def _column_texts(table: Table, name: str) -> tuple[Ints, list[str]]:
     return table.texts(name)
 
 
-def _path_label(spec: TableSpec, source: Any, read: Recordings) -> str:
-    if spec.label_from is None or not isinstance(source, Path):
+def _unused_labels(read: Recordings, spec: TableSpec) -> list[str]:
+    """Without a label all evidence is normal, so a forgotten one would pass faults as normal."""
+    ignored = {cells.fold(str(name)) for name in spec.ignore or ()}
+    likely = [n for n in read.names if _LABEL_NAME.fullmatch(cells.words(n))]
+    counts = {name: len(read.symbols(name)) for name in likely if cells.fold(name) not in ignored}
+    for name in (name for name, count in counts.items() if 1 < count <= _MOST_FORGOTTEN):
         raise InputError(
-            f"Nothing says which state each row of {read.origin} shows. Give --label with one of "
-            f"its columns ({listing(read.names)}), or for files --label-from file or folder."
+            f"{read.origin} has a column {name!r}, which may say which state each row shows. "
+            f"If so, give --label {name}. If all rows are normal, name the column in --ignore, "
+            "or list the sensors with --columns."
+        )
+    return [name for name, count in counts.items() if count == 1]
+
+
+def _path_label(spec: TableSpec, source: Any, read: Recordings) -> str:
+    if spec.label_from is None:
+        return NORMAL
+    if not isinstance(source, Path):
+        raise InputError(
+            f"{read.origin} is no file, so --label-from cannot name its state. Give --label with "
+            f"one of its columns ({listing(read.names)})."
         )
     return file_label(source) if spec.label_from == "file" else source.absolute().parent.name
 

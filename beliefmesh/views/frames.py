@@ -87,9 +87,16 @@ def _edges(result: Record) -> pd.DataFrame:
     return pd.DataFrame({"round": rounds, "source": names[source], "target": names[target]})
 
 
+def _timeline(result: Record) -> pd.DataFrame:
+    keys = ["start", "end", "time", "outcome", "best", "alarms", "silent"]
+    table = pd.DataFrame(result.timeline, columns=keys)
+    return table.assign(**{key: table[key].map(", ".join) for key in ("alarms", "silent")})
+
+
 TABLES: dict[str, Callable[[Record], pd.DataFrame]] = {
     "agents": _agents,
     "history": _history,
     "trials": _trials,
     "edges": _edges,
+    "timeline": _timeline,
 }

@@ -12,6 +12,7 @@ from beliefmesh.results.incidents import incidents
 from beliefmesh.results.record import Record
 from beliefmesh.results.sensor_use import sensor_lines
 from beliefmesh.results.trial_statistics import CONFIDENCE, RATES, Rate
+from beliefmesh.views.stretches import longest, stretches
 from protocol.errors import listing
 
 SUPPORTED = (
@@ -47,6 +48,7 @@ class Narrative(NamedTuple):
     missing: str
     scope: str
     verdicts: TextTable
+    timeline: TextTable
     answer: str
     remarks: list[str]
     against: list[str]
@@ -71,6 +73,7 @@ def narrate(result: Record) -> Narrative:
         missing if result.missing else "",
         f"The first of {count:,} trials:" if count > 1 else "",
         _verdicts(result),
+        _timeline(result),
         result.answer,
         [
             *_remarks(result),
@@ -79,13 +82,13 @@ def narrate(result: Record) -> Narrative:
             *_faults(result),
         ],
         _against_each(result),
-        [line for line in sensor_lines(result.sensors, result.notes) if line],
+        [*sensor_lines(result.sensors), *result.notes],
         _check(result),
         f"All {count:,} trials, with {CONFIDENCE:.0%} confidence intervals:" if several else "",
         _trials(result) if several else [],
         unknown_truth if several and not result.settings["truth_known"] else "",
-        f"{counted(len(result.agents), 'agent')}, {counted(result.rounds, 'round')} and "
-        f"{result.settling_rounds:,} to settle, in {sum(result.seconds.values()):.1f} s.",
+        f"{counted(len(result.agents), 'agent')}, {_work(result)}, "
+        f"in {sum(result.seconds.values()):.1f} s.",
     )
 
 
@@ -109,7 +112,34 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def _work(result: Record) -> str:
+    if result.probabilities:
+        return counted(len(result.timeline), "window")
+    return f"{counted(result.rounds, 'round')} and {result.settling_rounds:,} to settle"
+
+
+def _timeline(result: Record) -> TextTable:
+    found = stretches(result.timeline) if len(result.timeline) > 1 else []
+    shown = longest(found)
+    columns = {
+        "rows": [stretch.rows for stretch in shown],
+        "from": [stretch.time for stretch in shown],
+        "verdict": [stretch.verdict for stretch in shown],
+        "sensors": [stretch.sensors for stretch in shown],
+    }
+    table = _by_columns({title: cells for title, cells in columns.items() if any(cells)})
+    if len(shown) < len(found):
+        table.header[0] += f" (the longest {len(shown)} of {len(found):,} stretches)"
+    return table._replace(words=(0, 1, 2, 3))
+
+
 def _verdicts(result: Record) -> TextTable:
+    if result.probabilities and len(result.hypotheses) == 1:  # which has nothing to be ranked with
+        return TextTable(["hypothesis", "verdict"], [*map(list, result.verdicts.items())], (0, 1))
+    if result.probabilities:
+        shares = [*map(_probability, result.probabilities.values())]
+        rows = zip(result.hypotheses, shares, result.verdicts.values(), strict=True)
+        return TextTable(["hypothesis", "probability", "verdict"], [*map(list, rows)], (0, 2))
     columns = {
         "hypothesis": result.hypotheses,
         "settled log-belief": [*map(number, result.settled.mean(axis=0))],
@@ -124,10 +154,20 @@ def _verdicts(result: Record) -> TextTable:
     return _by_columns(columns)._replace(words=(0, len(columns) - 1))
 
 
+def _probability(share: float) -> str:
+    """Held-out evidence cannot vouch for more digits."""
+    return "< 0.1%" if share < 0.001 else "> 99.9%" if share > 0.999 else f"{share:.1%}"
+
+
 def _remarks(result: Record) -> list[str]:
     remarks = []
+    if result.held_out_accuracy is not None:
+        remarks.append(
+            f"Held-out windows of the evidence rank their own state first in "
+            f"{result.held_out_accuracy:.0%} of cases."
+        )
     rivals = [n for n, v in result.verdicts.items() if v != "rejected" and n != result.best]
-    if result.outcome == "identified" and rivals:  # only an earlier release stores such a result
+    if result.outcome == "identified" and rivals and not result.standing:  # an earlier release's
         remarks.append(
             f"Do not rely on this stored answer: it does not rule out {listing(rivals)}. "
             "This release would leave it undecided."
@@ -163,7 +203,7 @@ def _error_rate(result: Record) -> list[str]:
 def _against_all(result: Record) -> list[str]:
     """The agents whose observations fit no state, as those of a broken sensor would."""
     tested = np.array([verdict != "untested" for verdict in result.verdicts.values()])
-    if result.outcome == "failed" or not tested.any():
+    if result.outcome == "failed" or not tested.any() or result.probabilities:
         return []
     highest = result.scores[:, tested].max(axis=1)
     rejects = highest <= math.log(result.settings["alpha"])
@@ -188,7 +228,7 @@ def _against_each(result: Record) -> list[str]:
         f"Most against {hypothesis}: "
         + listing(f"{name} ({score:.1f})" for name, score in result.against(hypothesis))
         for hypothesis, verdict in result.verdicts.items()
-        if verdict == "rejected"
+        if verdict == "rejected" and len(result.timeline) <= 1 and result.against(hypothesis)
     ]
 
 

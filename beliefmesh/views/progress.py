@@ -85,9 +85,9 @@ class TerminalWatcher(Watcher):
         self._bar.update(self._task, description=text, completed=0.999 * done, total=1)
 
     def verdict(self, verdict: dict[str, Any]) -> None:
-        from beliefmesh.results.verdicts import as_text
+        from beliefmesh.views.stretches import verdict_lines
 
-        print(json.dumps(verdict) if self._as_json else as_text(verdict), flush=True)
+        print(json.dumps(verdict) if self._as_json else verdict_lines(verdict), flush=True)
 
     def fail(self, summary: dict[str, Any]) -> None:
         if self._as_json:

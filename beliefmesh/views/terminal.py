@@ -12,7 +12,8 @@ from rich.text import Text
 from beliefmesh.results.record import Record
 from beliefmesh.views.narrative import TextTable, narrate
 
-_COLOURS = {"rejected": "yellow"}  # a colour for "supported" would make it look like the answer
+# A colour for "supported" would make it look like the answer.
+_COLOURS = {"rejected": "yellow", "alarm": "red"}
 
 
 def show(result: Record) -> None:
@@ -46,6 +47,9 @@ def _parts(result: Record) -> Iterator[RenderableType]:
         yield Text(story.missing + "\n", "bold yellow")
     if story.scope:
         yield Text(story.scope)
+    if story.timeline.rows:
+        yield tabulate(story.timeline)
+        yield Text()
     yield tabulate(story.verdicts)
     yield Text()
     yield Text(story.answer, "bold")

@@ -168,7 +168,7 @@ def play(seed, trace=None):
         assert saboteur.lasting, f"passing faults ended the run: {world.failure}"
         assert NAMED_FAILURES.search(world.failure), world.failure
         assert all(stop.error for stop in world.stops)
-        return Ending("failed", saboteur.struck, world.memory.epoch)
+        return Ending("failed", saboteur.struck, world.checkpoint.epoch)
 
     members, plan = world.conclusion.members.tolist(), scenario.plan
     missing = set(everyone) - set(members)
@@ -181,7 +181,7 @@ def play(seed, trace=None):
         if not stop.error:
             assert_close(stop.settled, pooled)
             assert stop.missing == [plan.names[index] for index in sorted(missing)]
-    return Ending("survivors" if missing else "whole", saboteur.struck, world.memory.epoch)
+    return Ending("survivors" if missing else "whole", saboteur.struck, world.checkpoint.epoch)
 
 
 def _phase(message):

@@ -11,7 +11,8 @@ import numpy as np
 from agent.machine import AgentMachine, Identity
 from agent.tally import Tally
 from coordinator.machine import CoordinatorMachine
-from coordinator.ports import Memory
+from coordinator.ports import Checkpoint
+from coordinator.timeline import Timeline
 from coordinator.trajectory import Trajectory
 from protocol import messages as m
 from protocol import wire
@@ -31,7 +32,7 @@ class World:
         self.now, self.loss = 0.0, scenario.loss
         self.cuts = []  # sets of (source, target) over which nothing passes
         self.processes = {}
-        self.memory = Memory(run=7)  # the coordinator's disk
+        self.checkpoint = Checkpoint(run=7)  # the coordinator's disk
         self.tallies = [Tally.empty(data) for data in scenario.data]  # the agents' disks
         self.conclusion = self.failure = None
         self.events, self.verdicts, self.stops = [], [], []
@@ -109,7 +110,9 @@ class Coordinator(Process):
         super().__init__(world, COORDINATOR)
         plan = world.scenario.plan
         trajectory = Trajectory(len(plan.names), len(plan.terms.hypotheses))
-        self.machine = CoordinatorMachine(plan, self, copy.deepcopy(world.memory), trajectory, [])
+        self.machine = CoordinatorMachine(
+            plan, self, copy.deepcopy(world.checkpoint), trajectory, [], Timeline()
+        )
         self._leaves_at = math.inf
 
     def work(self, now):
@@ -136,15 +139,18 @@ class Coordinator(Process):
         self.world.events.append({"event": event} | details)
         self.world.log(f"{event} {details}")
 
-    def publish(self, conclusion, rows):
-        self.world.verdicts.append((conclusion, rows))
+    def publish(self, conclusion):
+        self.world.verdicts.append((conclusion, conclusion.rows))
 
-    def remember(self, memory):
-        self.world.memory = copy.deepcopy(memory)
+    def record(self, windows):
+        pass
+
+    def store(self, checkpoint):
+        self.world.checkpoint = copy.deepcopy(checkpoint)
 
 
 class Agent(Process):
-    identity, interval = "", TICK  # it is its own feed
+    interval = TICK  # it is its own feed
 
     def __init__(self, world, node, restarts):
         super().__init__(world, node)
@@ -222,6 +228,9 @@ class Agent(Process):
             tally = tally.plus(scenario.data[self.node], fresh, None, arrived == len(times))
             world.tallies[self.node] = tally
         return tally
+
+    def release(self, rows):
+        pass
 
     def discard(self):
         pass

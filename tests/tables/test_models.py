@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from agent.models.episodes import Episodes, chunk_correlation
 from scipy import stats
 from scipy.signal import lfilter
 
 import beliefmesh
 from agent.models.categorical import Categorical
 from agent.models.continuous import Bins, Gaussian, Symbols
-from agent.models.episodes import Episodes, chunk_correlation
 from beliefmesh.config.experiment import load_experiment
 from beliefmesh.inputs.fitting import fit
 from beliefmesh.inputs.own_model import load_model

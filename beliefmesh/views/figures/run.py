@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,8 +17,9 @@ from beliefmesh.config.experiment import require_known
 from beliefmesh.config.options import StrPath
 from beliefmesh.results.record import Record
 from beliefmesh.views.figures import style
+from beliefmesh.views.figures.round_axis import recoveries, round_axis
 from beliefmesh.views.figures.style import COLOURS, DASHES, GREY, INK, literal
-from beliefmesh.views.figures.timeline import recoveries, timeline
+from beliefmesh.views.figures.windows import draw_windows
 from coordinator.check import CONVERGED_GAP
 from protocol import pushsum
 from protocol.arrays import Bools, Floats, Ints
@@ -29,6 +30,7 @@ _MOST_LINES = 40
 _MOST_POINTS = 200
 _LEAST_SHOWN = 1e-16
 _NEEDS = {
+    "timeline": "a table whose verdicts are calibrated",
     "trials": "more than one trial. Run with trials=1000",
     "gap": "a finite limit, or more than one observing round",
 }
@@ -65,15 +67,16 @@ def plot(
     return style.save(FIGURES[figure](_view(result, shown_hypotheses(result, names))), path)
 
 
-def plot_all(result: Record) -> dict[str, Figure]:
-    """Draw every figure that this result has."""
+def plot_all(result: Record, names: Collection[str] | None = None) -> dict[str, Figure]:
+    """Draw every figure that this result has, or those of them that are named."""
     view = _view(result, shown_hypotheses(result))
-    return {name: FIGURES[name](view) for name in available(result)}
+    return {name: FIGURES[name](view) for name in available(result) if name in (names or FIGURES)}
 
 
 def available(result: Record) -> list[str]:
     """The figures that this result has."""
     has = {
+        "timeline": bool(result.timeline),
         "trials": len(result.trials.outcome) > 1,
         "gap": result.rounds > 1 or np.isfinite(result.limit).any(),
     }
@@ -120,7 +123,7 @@ def _beliefs(view: _View) -> Figure:
         all_axes = style.panels(figure, count)
         for column, (axes, place) in enumerate(zip(all_axes, view.places, strict=True)):
             beliefs, mean, limit = view.beliefs[column], view.mean[column], limits[column]
-            timeline(axes, result)
+            round_axis(axes, result)
             low, high = frames[column]
             near = low - (high - low) / 2, high + (high - low) / 2
             _each_agent(axes, view.rounds, beliefs, COLOURS[column], near)
@@ -170,7 +173,7 @@ def _weights(view: _View) -> Figure:
     weights = np.maximum(view.weights, pushsum.LEAST_WEIGHT)
     with style.canvas(3.0) as figure:
         axes = figure.add_subplot(ylabel="weight")
-        timeline(axes, view.result)
+        round_axis(axes, view.result)
         style.log_y(axes, np.nanmin(weights, initial=1), np.nanmax(weights, initial=1.1))
         _each_agent(axes, view.rounds, weights, COLOURS[0], axes.get_ylim())
         axes.axhline(1, color=INK, lw=1, ls="--", label="mean")
@@ -206,7 +209,7 @@ def _falling(
     low = max(shown.min(initial=1.0), _LEAST_SHOWN)
     with style.canvas(3.2) as figure:
         axes = figure.add_subplot(ylabel=label)
-        timeline(axes, view.result)
+        round_axis(axes, view.result)
         style.log_y(axes, low, shown.max(initial=2 * low))
         entries: list[tuple[str, Artist]] = []
         for column, (name, path) in enumerate(zip(view.names(24), values, strict=True)):
@@ -323,4 +326,5 @@ FIGURES: dict[str, Callable[[_View], Figure]] = {
     "gap": _gap,
     "disagreement": _disagreement,
     "weights": _weights,
+    "timeline": lambda view: draw_windows(view.result),
 }

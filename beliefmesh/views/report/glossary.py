@@ -20,6 +20,8 @@ _STEPS = {
 
 def terms(result: Record) -> dict[str, str]:
     """The words of the table of verdicts, each with its meaning."""
+    if result.probabilities:
+        return _calibrated_terms(result)
     belief = "The value that all the agents agreed on, after the last observation. "
     if not result.verdicts:
         return {"settled log-belief": belief + "It is the log of the rule's probability."}
@@ -46,6 +48,21 @@ def terms(result: Record) -> dict[str, str]:
             "holds for settled beliefs only: while it observes, an agent can be much further off."
         )
     return meanings
+
+
+def _calibrated_terms(result: Record) -> dict[str, str]:
+    return {
+        "probability": "How likely the state is, if one of the known states is true. It is scaled "
+        "so as to fit windows of the evidence that were held out. Over several windows, it is "
+        "their mean.",
+        "rejected": "Ruled out: the readings, or those of one sensor, are further from the state "
+        f"than its own evidence would be with a chance of α = {result.settings['alpha']:g}.",
+        "supported": "Named: its probability is over 90%, and the readings are as usual for it as "
+        "95% of its own evidence. A state that the evidence lacks can look the same.",
+        "undecided": "Neither named nor rejected.",
+        "alarm": "Every known state is rejected. The sensors that differ most are named.",
+        "silent": "A sensor that is blank, stuck at one value or away. It clears no alarm.",
+    }
 
 
 def steps(result: Record) -> dict[str, str]:

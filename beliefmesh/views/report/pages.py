@@ -45,10 +45,12 @@ def _without_collection() -> Iterator[None]:
 @_without_collection()
 def write_report(result: Record, folder: Path) -> Path:
     """Write a finished run's report."""
-    from beliefmesh.views.figures import run, timeline
+    from beliefmesh.views.figures import round_axis, run
     from beliefmesh.views.report.tiles import cut_up
 
     places, story = run.shown_hypotheses(result), narrate(result)
+    # A calibrated run's sums settle at once, so there is nothing to see in its rounds.
+    drawn = ["timeline"] if result.probabilities else run.FIGURES
     return write_page(
         folder,
         "run.html",
@@ -57,9 +59,9 @@ def write_report(result: Record, folder: Path) -> Path:
         verdicts=_verdicts(result, story.verdicts),
         terms=glossary.terms(result),
         steps=glossary.steps(result),
-        figures={name: cut_up(figure) for name, figure in run.plot_all(result).items()},
+        figures={name: cut_up(figure) for name, figure in run.plot_all(result, drawn).items()},
         shown=len(places),
-        recovered=bool(timeline.recoveries(result)),
+        recovered=bool(round_axis.recoveries(result)),
         has_limit=bool(np.isfinite(result.limit[places]).any()),
         graph=_graph(result.history),
         agents=_agents(result, places),
@@ -127,6 +129,8 @@ def _verdicts(result: Record, table: TextTable) -> TextTable:
     for name, *numbers, verdict in table.rows:
         why = ", little evidence" * (result.standing.get(name) == "little evidence")
         words = verdict if verdict == "rejected" else f"not ruled out ({verdict}{why})"
+        if result.probabilities and verdict == "undecided" and name not in result.standing:
+            words = "unlikely"
         rows.append([name, words, *numbers])
     return TextTable([table.header[0], "verdict", *table.header[1:-1]], rows, (0, 1))
 
@@ -166,11 +170,8 @@ def _agents(result: Record, places: list[int]) -> TextTable:
 
 
 def _sensors(result: Record) -> TextTable:
-    header = ["agent", "column", "model", "ρ", "ρ from", "readings", "effective readings"]
     rows = [
-        [agent, column, model, f"{rho:.2f}", source, f"{readings:,.0f}", f"{effective:,.1f}"]
-        for agent, column, model, rho, source, readings, effective in map(
-            astuple, result.sensors[:_MOST_AGENTS]
-        )
+        [agent, column, model or "-", "-" if readings is None else f"{readings:,.0f}"]
+        for agent, column, model, readings in map(astuple, result.sensors[:_MOST_AGENTS])
     ]
-    return TextTable(header, rows, (0, 1, 2, 4))
+    return TextTable(["agent", "column", "model", "readings"], rows, (0, 1, 2))

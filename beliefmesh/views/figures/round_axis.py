@@ -22,7 +22,7 @@ _MOST_FAULT_MARKS = 200
 _MOST_FAULT_LINES = 12
 
 
-def timeline(axes: Axes, result: Record) -> None:
+def round_axis(axes: Axes, result: Record) -> None:
     """Scale and label the horizontal axis, shade the settling rounds, and mark the faults."""
     observing, settling = result.rounds, result.settling_rounds
     decades = math.log10(observing)

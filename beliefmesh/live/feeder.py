@@ -12,9 +12,9 @@ from pathlib import Path
 
 import msgspec
 
-from agent.data import AgentData
+from agent.data import Data
 from agent.machine import Follow
-from beliefmesh.live.follower import Arrival, load_stored, state_path
+from beliefmesh.live.follower import Arrival, resumed, state_path
 from beliefmesh.live.inbox import Inbox
 from beliefmesh.live.reading import Followed, Reader
 from beliefmesh.live.source import Notice, Notify
@@ -24,13 +24,13 @@ from protocol.full_disk import Patience
 _KEEP_UP_SECONDS = 0.1  # a serial port's buffer lasts longer, and a verdict takes less
 
 
-class Relay:
+class Feeder:
     """Feeds local agents, given by number."""
 
     def __init__(
         self,
         names: list[str],
-        agents: list[AgentData],
+        agents: list[Data],
         followed: list[Followed],
         state: Path,
         inboxes: Path,
@@ -40,11 +40,6 @@ class Relay:
         for index, source in enumerate(followed):
             sharing[source].append(index)
         self.states = [state_path(state, name) for name in names]
-        self._marks = {
-            index: stored.mark if (stored := load_stored(path)) else b""
-            for index, path in enumerate(self.states)
-        }
-        """How far each agent that is still fed is known to have stored its tally."""
         self._left: dict[int, bytes] = {}
         """How far the inboxes reach that may not have been absorbed."""
         self._due: dict[int, Arrival] = {}
@@ -53,6 +48,12 @@ class Relay:
             Reader(source, [agents[i] for i in group], self.states[group[0]], notify): group
             for source, group in sharing.items()
         }
+        self._marks = {
+            index: resumed(self.states[index], agents[index], reader.replayable)[0]
+            for reader, group in self._readers.items()
+            for index in group
+        }
+        """How far each agent that is still fed is known to have stored its tally."""
         self._stranded = {
             index
             for reader, group in self._readers.items()

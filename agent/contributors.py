@@ -1,0 +1,48 @@
+"""Chooses the contributor for an agent's data."""
+
+from collections.abc import Mapping
+
+from agent.audit import audit
+from agent.contributor import Contributor
+from agent.data import AgentData, Data
+from agent.learner import Learner
+from agent.site import Site
+from agent.tally import Tally
+from agent.windows.calibrated import Calibrated
+from protocol.arrays import Floats
+from protocol.messages import Findings, Sum, Terms
+
+
+class Scores(Contributor):
+    """The paper's one sum: each hypothesis's score L."""
+
+    inquiry = "beliefs"
+
+    def __init__(self, agents: Mapping[int, AgentData], terms: Terms) -> None:
+        self._learner = Learner(agents, terms)
+        self._tally: Tally | None = None
+        self.recorded_rounds = self._learner.recorded_rounds
+
+    def vector(self, asked: Sum, observed: int) -> Floats:
+        if asked.growing:
+            self._learner.seek(observed)
+        return self._learner.scores
+
+    def growth(self, rounds: int) -> Floats:
+        return self._learner.advance(rounds)
+
+    def findings(self) -> list[Findings]:
+        found = audit(self._learner)
+        return [self._tally.stamped(found[0])] if self._tally else found
+
+    def hold(self, tally: Tally) -> None:
+        self._tally = tally
+        self._learner.hold(tally.observed)
+
+
+def open_contributor(agents: Mapping[int, Data], terms: Terms) -> Contributor:
+    """The contributor for these agents' data, given by the agents' numbers."""
+    for index, data in agents.items():
+        if isinstance(data, Site):  # no other agent is like it
+            return Calibrated(index, data, terms)
+    return Scores({i: data for i, data in agents.items() if isinstance(data, AgentData)}, terms)

@@ -1,0 +1,32 @@
+"""Scores a column's windows with a conjugate model, in place of the default."""
+
+import numpy as np
+
+from agent.models.panel import Fitted
+from agent.windows.slots import Slots
+from protocol.arrays import Bools, Floats
+from protocol.calibration import FOLDS
+
+_TRUSTED_LEAD = 4  # beyond it a lead counts by its logarithm, as under the default's heavy tails
+
+
+class ConjugateScores:
+    """The uncertain likelihood ratio L of each window, with or without a fold of the evidence."""
+
+    def __init__(self, fitted: Fitted, evidence: Floats, slots: Slots) -> None:
+        self._fitted, pieces = fitted, slots.pieces
+        self._by_fold = np.zeros((FOLDS, pieces.hypotheses, fitted.width))
+        totals = fitted.totals(evidence, pieces.starts)[:, 1:]
+        np.add.at(self._by_fold, (slots.piece_folds, pieces.states), totals)
+
+    def totals(self, windows: Floats) -> Floats:
+        """The statistics of (windows, rows): (windows, D)."""
+        starts = np.arange(0, windows.size, windows.shape[1])
+        return self._fitted.totals(windows.ravel(), starts)[:, 1:]
+
+    def scores(self, totals: Floats, without: int, known: Bools) -> Floats:
+        """(states, windows), by the evidence outside the fold `without`."""
+        by_state = self._by_fold[np.arange(FOLDS) != without].sum(axis=0)
+        scores = np.array([self._fitted.model.score(evidence, totals) for evidence in by_state])
+        behind = np.maximum(scores.max(axis=0, where=known[:, None], initial=-1e300) - scores, 0)
+        return np.asarray(-_TRUSTED_LEAD * np.log1p(behind / _TRUSTED_LEAD))

@@ -1,0 +1,136 @@
+"""Describes a window of each sensor's readings by ten numbers that have no units.
+
+A column of numbers is one channel. A column of symbols is a channel for each symbol, which is 1
+where the symbol shows. Arrays of windows are (channels, windows, rows), with NaN for a blank.
+"""
+
+import numpy as np
+
+from protocol.arrays import Array, Bools, Floats, Ints
+
+LEVEL, SPREAD, ROUGHNESS = range(3)
+COARSE, FINE = 3, 10
+"""How many features describe a window coarsely, and in full."""
+
+_LAGS = 1, 2, 4, 8
+_LEAST_SPREAD = 0.02  # in units of the sensor's scale, for stuck and quantised sensors
+_FARTHEST = 1e9  # likewise; keeps squares finite
+_MOST_SYMBOLS = 16  # beyond these, rarer symbols share channels
+_SLACK = 1e-14  # file formats disagree on the last digit
+
+
+class Channels:
+    """Turns columns of readings into standardised channels."""
+
+    def __init__(self, evidence: Floats, symbolic: list[bool]) -> None:
+        """`evidence` is (rows, columns)."""
+        self._symbols = {
+            place: _symbol_channels(evidence[:, place])
+            for place in np.flatnonzero(symbolic).tolist()
+        }
+        widths = np.ones(len(symbolic), int)
+        for place, (_, channels) in self._symbols.items():
+            widths[place] = channels[-1]
+        self.columns: Ints = np.arange(len(widths)).repeat(widths)
+        """Each channel's column."""
+        self.firsts: Ints = widths.cumsum() - widths
+        """Each column's first channel."""
+        self.symbolic: Bools = np.array(symbolic)[self.columns]
+        self.novel: Bools = self.symbolic & (np.diff(self.columns, append=-1) != 0)
+        """Whether a channel stands for the symbols that the evidence lacks."""
+        self._centre, self._scale = np.zeros((2, len(self.columns), 1, 1))
+        for column, first in enumerate(self.firsts):
+            for channel, values in enumerate(self._split(column, evidence[:, column]), first):
+                if not len(values := values[~np.isnan(values)]):
+                    continue
+                self._centre[channel] = centre = np.median(values)
+                scale = np.abs(values / 2 - centre / 2).mean() * 2
+                self._scale[channel] = scale if scale > _SLACK * abs(centre) else 0
+
+    def standardised(self, windows: Floats) -> Floats:
+        """Windows by column become windows by channel.
+
+        A channel that is constant in the evidence has no scale: it is lower, the same or higher.
+        """
+        if self._symbols:
+            windows = np.concatenate([self._split(*column) for column in enumerate(windows)])
+        flat = self._scale[:, 0, 0] == 0
+        with np.errstate(over="ignore"):
+            standard = (windows - self._centre) / np.where(self._scale > 0, self._scale, 1)
+        moved = np.abs(standard[flat]) > _SLACK * np.abs(self._centre[flat])
+        standard[flat] = np.sign(standard[flat]) * moved
+        return np.asarray(standard.clip(-_FARTHEST, _FARTHEST, out=standard))
+
+    def _split(self, column: int, readings: Floats) -> Floats:
+        if column not in self._symbols:
+            return readings[None]
+        values, channels = self._symbols[column]
+        slack = _SLACK * np.abs(readings)
+        places = np.minimum(values.searchsorted(readings - slack), len(values) - 1)
+        found = channels[np.where(np.abs(values[places] - readings) <= slack, places, -1)]
+        shown = np.equal.outer(np.arange(1, channels[-1] + 1), found)
+        return np.where(np.isnan(readings), np.nan, shown)
+
+
+def _symbol_channels(evidence: Floats) -> tuple[Floats, Ints]:
+    """The symbols, and their channels with a last for all others. The commonest, 0, needs none."""
+    present = evidence[~np.isnan(evidence)]
+    values, counts = np.unique(present if len(present) else 0.0, return_counts=True)
+    ranks = np.argsort(np.argsort(-counts, kind="stable"))
+    channels = np.where(ranks > 0, (ranks - 1) % _MOST_SYMBOLS + 1, 0)
+    return values, np.append(channels, channels.max() + 1)
+
+
+def gather(readings: Floats, ends: Ints, lengths: Ints) -> Floats:
+    """The windows of (rows, columns) that stop before `ends`.
+
+    Each has its readings first, so the gaps that blanks leave are closed.
+    """
+    offsets = np.arange(max(1, lengths.max()))
+    inside = offsets < lengths[:, None]
+    places = np.where(inside, (ends - lengths)[:, None] + offsets, 0)
+    if len(readings) == 0:
+        return np.full((readings.shape[1], *places.shape), np.nan)
+    taken = readings[places]
+    windows = np.ascontiguousarray(taken.transpose(2, 0, 1))
+    holed = (np.isnan(windows) & inside).any(axis=2)
+    windows[:, ~inside] = np.nan
+    order = np.isnan(windows[holed]).argsort(axis=1, kind="stable")
+    windows[holed] = np.take_along_axis(windows[holed], order, axis=1)
+    return windows
+
+
+def describe(windows: Floats, features: int) -> Floats:
+    """The first `COARSE` or all `FINE` features: (channels, features, windows).
+
+    They are the level, the log spread, the roughness at four lags as log ratios, both extremes,
+    the middle half and the trend. A window without readings has finite ones, which mean nothing.
+    """
+    present = ~np.isnan(windows)
+    count = np.maximum(present.sum(axis=2), 1)
+    level = np.where(present, windows, 0).sum(axis=2) / count
+    offsets = np.where(present, windows - level[..., None], 0)
+    spread = np.sqrt(_dot(offsets, offsets) / count) + _LEAST_SPREAD
+    sizes = [spread]
+    for lag in _LAGS[: features - 2]:
+        steps = (offsets[..., lag:] - offsets[..., :-lag]) * present[..., lag:]
+        size = np.sqrt(_dot(steps, steps) / (2 * np.maximum(count - lag, 1))) + _LEAST_SPREAD
+        sizes.append(np.where(count > lag, size, spread))
+    found = [level, np.log(spread), *np.diff(np.log(sizes), axis=0)]
+    if features > COARSE:
+        places = np.round((count[..., None] - 1) * np.array([0, 0.25, 0.75, 1])).astype(int)
+        ordered = np.sort(np.where(present, offsets, np.inf))
+        quartiles = np.nan_to_num(np.take_along_axis(ordered, places, axis=2), posinf=0)
+        least, lower, upper, most = np.moveaxis(quartiles, 2, 0)
+        trend = offsets @ np.arange(float(windows.shape[2])) * 2 / np.maximum(count - 1, 1) / count
+        found += [part / spread for part in (least, most, upper - lower, trend)]
+    return np.stack(found, axis=1)
+
+
+def is_steady(coarse: Floats) -> Bools:
+    """Whether all of a window's readings are equal, from its features."""
+    return np.asarray(coarse[:, SPREAD] < np.log(_LEAST_SPREAD) + 1e-9)
+
+
+def _dot(first: Array, second: Array) -> Floats:
+    return np.asarray(np.einsum("...i,...i->...", first, second))

@@ -1,0 +1,279 @@
+"""A site's evidence, fitted: what it makes of held-out and of observed windows.
+
+    score      how likely the window is under each state. It ranks the states.
+    distance   how far its level and spread are from each state's. It rejects them.
+    surprise   the same for one sensor alone, as -ln p. It raises alarms.
+
+Scores see squashed readings, so that no outlier decides a ranking. The others see them as they
+are, so that one wild sensor always shows. Only sums over the network give the first two a scale.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from agent.site import Site
+from agent.windows.conjugate_scores import ConjugateScores
+from agent.windows.features import (
+    COARSE,
+    FINE,
+    ROUGHNESS,
+    SPREAD,
+    Channels,
+    describe,
+    gather,
+    is_steady,
+)
+from agent.windows.slots import choose_slots
+from agent.windows.student import GROUPS, Student
+from protocol.arrays import Bools, Floats, Ints
+from protocol.calibration import FOLDS
+
+ENOUGH = 0.5  # of the usual readings: with fewer, a window is judged by its level alone
+_LEAST_FREEDOM = 0.1
+_PRIOR_PIECES = 3
+_MOST_SENSOR_FREEDOM = 12  # one sensor's tails stay heavy, however much evidence it has
+_ROUGHNESS_WEIGHT = 0.25  # it drifts more between recordings than its held-out windows show
+_LEAST_UNIT = 0.01  # of a feature that hardly varies in the evidence
+_FLOATS_AT_ONCE = 2**20
+
+
+@dataclass(frozen=True)
+class Described:
+    """Windows, which lie on the last axis."""
+
+    counts: Floats
+    """The readings of each channel."""
+    coarse: Floats
+    fine: Floats
+    """Of squashed readings. One state needs no ranking, and has none of these."""
+    steady: Bools
+    levels: Floats
+    """Each column's mean reading; NaN without one."""
+    totals: list[Floats]
+    """The statistics for each conjugate model."""
+
+
+class Profile:
+    """Arrays are (channels, states, ...) unless they say otherwise."""
+
+    def __init__(self, site: Site, window: int, nominal: int, slots: int) -> None:
+        """`window` is shorter than the `nominal` one while few rows have been observed."""
+        self.window, self.states, self._nominal = window, site.episodes.hypotheses, nominal
+        self._slots = choose_slots(site.episodes, window, slots)
+        labelled = site.evidence
+        self.channels = Channels(labelled, site.symbolic)
+        self._ordered = site.episodes.ordered
+        self._conjugate = {
+            int(self.channels.firsts[place]): ConjugateScores(own, labelled[:, place], self._slots)
+            for place, own in enumerate(site.models)
+            if own and self.states > 1
+        }
+        self._origins, self._units = [np.zeros(1)] * 2, [np.ones(1)] * 2
+        self._evidence = self._describe_slots(labelled)
+        self._count_evidence(labelled)
+        for place, features in enumerate((self._evidence.coarse, self._evidence.fine)):
+            used = self._used.reshape(len(features), 1, -1)
+            count = np.maximum(used.sum(axis=2, keepdims=True), 1)
+            self._origins[place] = (features * used).sum(axis=2, keepdims=True) / count
+            features -= self._origins[place]
+            variance = (np.square(features) * used).sum(axis=2, keepdims=True) / count
+            self._units[place] = np.sqrt(variance) + _LEAST_UNIT
+            features /= self._units[place]
+        self._coarse = self._fit(self._evidence.coarse)
+        self._hold_out()
+
+    def describe(self, windows: Floats) -> Described:
+        """Describe windows that `gather` gave."""
+        standard = self.channels.standardised(windows)
+        counts = np.sum(~np.isnan(standard), axis=2, dtype=float)
+        coarse = describe(standard, COARSE)
+        fine = coarse[:, :0]
+        if self.states > 1:
+            fine = describe(np.arcsinh(standard, out=standard), FINE)
+        return Described(
+            counts,
+            (coarse - self._origins[0]) / self._units[0],
+            (fine - self._origins[1]) / self._units[1],
+            is_steady(coarse),
+            _means(windows),
+            [own.totals(windows[self.channels.columns[c]]) for c, own in self._conjugate.items()],
+        )
+
+    def batches(self, windows: int) -> Iterator[slice]:
+        """Slices of so many windows, few enough to work on at once."""
+        width = len(self.channels.columns) * max(self.window, GROUPS * self.states)
+        step = max(1, _FLOATS_AT_ONCE // width)
+        return (slice(first, first + step) for first in range(0, windows, step))
+
+    def shares(self, seen: Described) -> Floats:
+        """What each window is worth beside one of the evidence, from 0 to 1.
+
+        Shuffled evidence shows independent readings. A window with smaller steps than it has is
+        persistent, and its n readings are worth n / (1 + (n - 1)ρ).
+        """
+        counts = seen.counts[:, None]
+        if not self._ordered:
+            ratio = np.exp(2 * (self._log_steps(seen)[:, None] - self._usual_steps[..., None]))
+            rho = np.maximum(1 - ratio * (1 + 2 * np.sqrt(3 / np.maximum(counts, 1))), 0)
+            counts = counts / (1 + np.maximum(counts - 1, 0) * rho)
+        return np.asarray(np.minimum(counts / self.usual_counts[..., None], 1))
+
+    def scores(self, seen: Described, shares: Floats) -> Floats:
+        """(channels × `GROUPS`, states, windows)."""
+        if self.states == 1:
+            return np.zeros((len(shares) * GROUPS, *shares.shape[1:]))
+        scores = self._scores(self._fine, seen.fine, seen.totals, FOLDS)
+        share = (shares * self.known[..., None]).sum(axis=1, keepdims=True)
+        share /= np.maximum(self.known.sum(axis=1), 1)[:, None, None]
+        scores *= share[:, None]
+        scores[:, 1:] *= share[:, None] >= ENOUGH
+        return scores.reshape(-1, *scores.shape[2:])
+
+    def deviations(self, seen: Described, shares: Floats) -> tuple[Floats, Floats]:
+        """Coarse features in standard units, and the weight of each in a sum of squares."""
+        weights = np.stack([shares, *[shares * (shares >= ENOUGH)] * (COARSE - 1)], axis=2)
+        return self._coarse.whitened(seen.coarse), weights
+
+    def distances(self, deviations: Floats, weights: Floats) -> Floats:
+        """Squared, in level and spread: (channels, states, windows)."""
+        return np.asarray(_misfits(np.square(deviations) * weights)[0] * self.trust[..., None])
+
+    def surprises(self, deviations: Floats, weights: Floats) -> Floats:
+        """-ln p, by the tail of a Student t in two dimensions, (1 + d²/ν)^(-ν/2)."""
+        freedom = np.minimum(self.freedom, _MOST_SENSOR_FREEDOM)[..., None]
+        misfits = _misfits(np.square(deviations) * weights) / self._alarm_scales[..., None]
+        misfit = np.maximum(misfits[0], _ROUGHNESS_WEIGHT * misfits[1])
+        return np.asarray(freedom / 2 * np.log1p(misfit / freedom) * self.known[..., None])
+
+    def ranges(self) -> Floats:
+        """The least and the greatest mean of each state's windows: (columns, states, 2)."""
+        levels = self._evidence.levels.reshape(-1, *self._slots.ends.shape)
+        return np.stack([np.fmin.reduce(levels, axis=2), np.fmax.reduce(levels, axis=2)], axis=2)
+
+    @cached_property
+    def held_scores(self) -> Floats:
+        """By fits without each slot's fold: (channels × `GROUPS`, states, all states' slots)."""
+        channels, states, slots = self._used.shape
+        scores = np.zeros((channels, GROUPS, states, states * slots))
+        evidence = self._evidence
+        for fold in np.unique(self.folds) if states > 1 else ():
+            out = np.flatnonzero(self.folds == fold)
+            totals = [part[out] for part in evidence.totals]
+            fit = self._fit(evidence.fine, fold)
+            scores[..., out] = self._scores(fit, evidence.fine[..., out], totals, fold)
+        if not self._used.all():
+            stand_ins = self._stand_ins + slots * np.arange(states)[:, None]
+            scores = np.take_along_axis(scores, stand_ins.reshape(channels, 1, 1, -1), axis=3)
+            scores *= self.known.repeat(slots, axis=1)[:, None, None]
+        return scores.reshape(-1, *scores.shape[2:])
+
+    @property
+    def folds(self) -> Ints:
+        """The fold of each state's slots, end to end."""
+        return self._slots.folds.ravel()
+
+    @cached_property
+    def _fine(self) -> Student:
+        return self._fit(self._evidence.fine)
+
+    def _fit(self, features: Floats, fold: int = FOLDS) -> Student:
+        return Student(
+            features.reshape(*features.shape[:2], *self._slots.folds.shape),
+            self._used & (self._slots.folds != fold),
+            self._slots.worth * np.ones(self.known.shape),
+        )
+
+    def _scores(self, fit: Student, fine: Floats, totals: list[Floats], fold: int) -> Floats:
+        """A channel's best state scores 0. So does one that it has no evidence for, since it
+        must not speak against that.
+        """
+        scores = fit.scores(fine)
+        for (channel, own), statistics in zip(self._conjugate.items(), totals, strict=True):
+            scores[self.channels.columns == self.channels.columns[channel]] = 0
+            scores[channel, 0] = own.scores(statistics, fold, self.known[channel])
+        known = self.known[:, None, :, None]
+        scores -= scores.max(axis=2, keepdims=True, where=known, initial=-1e300)
+        return np.where(known, scores, 0)
+
+    def _describe_slots(self, labelled: Floats) -> Described:
+        ends, lengths = self._slots.ends.ravel(), self._slots.lengths.ravel()
+        parts = [
+            self.describe(gather(labelled, ends[batch], lengths[batch]))
+            for batch in self.batches(len(ends))
+        ]
+        counts, coarse, fine, steady, levels = [
+            np.concatenate([getattr(part, name) for part in parts], axis=-1)
+            for name in ("counts", "coarse", "fine", "steady", "levels")
+        ]
+        totals = [np.concatenate(own) for own in zip(*(p.totals for p in parts), strict=True)]
+        return Described(counts, coarse, fine, steady, levels, totals)
+
+    def _count_evidence(self, labelled: Floats) -> None:
+        """Find the slots that are not blank, and how much each channel knows of each state."""
+        slots, pieces = self._slots, self._slots.pieces
+        counts = self._evidence.counts.reshape(-1, *slots.ends.shape)
+        fill = counts / np.maximum(slots.lengths, 1)
+        self._used = (counts > 0) & (fill >= ENOUGH * fill.max(axis=2, keepdims=True))
+        self.known: Bools = self._used.any(axis=2)
+        # Each blank slot's results are those of another, so that they still vary as much.
+        order = np.argsort(~self._used, axis=2, kind="stable")
+        turns = np.arange(counts.shape[2]) % np.maximum(self._used.sum(axis=2, keepdims=True), 1)
+        others = np.take_along_axis(order, turns, axis=2)
+        self._stand_ins = np.where(self._used, np.arange(counts.shape[2]), others)
+        self.usual_counts: Floats = np.maximum(self._low(counts), 1)
+        steady = self._evidence.steady.reshape(counts.shape) & self._used & (counts > 1)
+        self.restless: Bools = ~steady.any(axis=(1, 2)) & ~self.channels.symbolic
+        """By channel: whether it moves in every window of the evidence."""
+        steps = self._log_steps(self._evidence).reshape(counts.shape)
+        self._usual_steps = np.median(np.take_along_axis(steps, self._stand_ins, axis=2), axis=2)
+
+        readings = np.zeros(self.known.shape[::-1])
+        present = np.add.reduceat(~np.isnan(labelled), pieces.state_starts, dtype=int)
+        readings[pieces.rows > 0] = present[:, self.channels.columns]
+        covered = self._used.mean(axis=2)
+        windows = np.minimum(
+            pieces.rows * covered / self._nominal, readings.T / min(4, self._nominal)
+        )
+        self.pieces: Floats = np.clip(pieces.counts * covered, 1, counts.shape[2])
+        self.freedom: Floats = np.maximum(
+            np.minimum(self.pieces + _PRIOR_PIECES, windows - 1), _LEAST_FREEDOM
+        )
+        """The degrees of freedom of a test: recordings count, and so do whole windows."""
+        self.trust: Floats = np.minimum(self.freedom, 1) * self.known
+        """A channel's weight in a distance."""
+
+    def _low(self, values: Floats) -> Floats:
+        filled = np.take_along_axis(values, self._stand_ins, axis=2)
+        return np.sort(filled, axis=2)[..., filled.shape[2] // 10]
+
+    def _log_steps(self, seen: Described) -> Floats:
+        plain = seen.coarse * self._units[0] + self._origins[0]
+        return np.asarray(plain[:, SPREAD] + plain[:, ROUGHNESS])
+
+    def _hold_out(self) -> None:
+        channels, states, slots = self._used.shape
+        features = self._evidence.coarse.reshape(channels, COARSE, states, slots).swapaxes(1, 2)
+        features = np.take_along_axis(features, self._stand_ins[:, :, None], axis=3)
+        folds = np.take_along_axis(self._slots.folds[None], self._stand_ins, axis=2)[:, :, None]
+        own = np.zeros(features.shape)
+        for fold in np.unique(self.folds):
+            own += self._fit(self._evidence.coarse, fold).own_whitened(features) * (folds == fold)
+        misfits = _misfits(np.square(own))
+        self.held_distances: Floats = misfits[0] * self.trust[..., None]
+        """Of each state's slots from that state, by fits without their fold."""
+        # A sensor is as wide as its held-out windows show, on average or at their worst.
+        worst = misfits.max(axis=3) / (2 * np.log(slots) + 1)
+        self._alarm_scales = np.maximum(np.maximum(misfits.mean(axis=3) / 2, worst), 1)
+
+
+def _misfits(squares: Floats) -> Floats:
+    """On a new first axis: that of the level and the spread, and that of the roughness."""
+    return np.stack([squares[:, :, :ROUGHNESS].sum(axis=2), squares[:, :, ROUGHNESS]])
+
+
+def _means(windows: Floats) -> Floats:
+    counts = np.sum(~np.isnan(windows), axis=2)
+    return np.asarray(np.nansum(windows, axis=2) / np.where(counts > 0, counts, np.nan))

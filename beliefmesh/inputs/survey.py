@@ -1,0 +1,147 @@
+"""Finds the sensors in some evidence and observations, and makes an agent's data of them."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from agent.data import AgentData
+from agent.models.panel import Coding, Fitted, Panel
+from agent.site import Site
+from beliefmesh.config.experiment import Experiment
+from beliefmesh.config.options import TableSpec
+from beliefmesh.inputs.fitting import Choices, fit, read_choices
+from beliefmesh.tables import cells, stand_ins
+from beliefmesh.tables.columns import Column, choose_columns
+from beliefmesh.tables.recordings import Labelled, Recordings
+from protocol import limits
+from protocol.arrays import Floats
+from protocol.errors import InputError, listing
+
+_USUAL_ROUNDS = 100  # under the paper's rule, a longer recording is absorbed in batches
+_FOR_TEXT = None, "auto", "categorical"
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The sensors found in some evidence and observations."""
+
+    evidence: Labelled
+    observed: Recordings | None
+    columns: list[Column]
+    choices: Choices
+    calibrated: bool
+    notes: list[str]
+    left_out: dict[str, str]
+
+    @property
+    def remarks(self) -> list[str]:
+        """All that the user should know of how the tables were read."""
+        others = {
+            name: why for name, why in self.left_out.items() if name not in self.evidence.roles
+        }
+        return self.notes + [f"Left out {name}: it {why}." for name, why in others.items()]
+
+    def site(self, local: bool) -> Site:
+        """The data of an agent that calibrates its verdicts."""
+        evidence, observed = self.evidence, self.observed
+        if len(evidence.states) > limits.MAX_TABLE_STATES:
+            raise InputError(
+                f"{evidence.origin} has {len(evidence.states):,} states, but at most "
+                f"{limits.MAX_TABLE_STATES} can be calibrated. Merge some, or give --independent."
+            )
+        times = observed.times if observed else None
+        if times is None:
+            times = np.full(len(self.columns[0].observed), np.nan)
+        return Site(
+            np.column_stack([column.evidence.values for column in self.columns]),
+            evidence.rows,
+            None if evidence.times is None else evidence.episodes(evidence.times).values,
+            np.column_stack([*(column.observed for column in self.columns), times]),
+            self._coding(),
+            [self._fit(column, calibrated=True) for column in self.columns],
+            observed.style if observed else None,
+            self.remarks[: limits.MAX_LIST_LENGTH],
+            local,
+        )
+
+    def panel(self, surrogate: bool, paced: bool) -> AgentData:
+        """The data of an agent that takes the rows for independent draws."""
+        fitted = [own for c in self.columns if (own := self._fit(c, surrogate=surrogate))]
+        notes = self.remarks[: limits.MAX_LIST_LENGTH]
+        panel = Panel(fitted, self._coding(), _fingerprint(self.columns, fitted), surrogate, notes)
+        rows = self.evidence.rows.rows
+        evidence = panel.totals(
+            _side_by_side([c.evidence.values for c in self.columns]), rows.cumsum() - rows
+        )
+        readings = _side_by_side([column.observed for column in self.columns])
+        batch = max(1, -(-len(readings) // _USUAL_ROUNDS)) if paced else 1
+        return AgentData(panel, evidence, readings, batch=batch)
+
+    def _fit(
+        self, column: Column, calibrated: bool = False, surrogate: bool = False
+    ) -> Fitted | None:
+        text, choice = column.symbols is not None, self.choices.of(column.name)
+        return fit(column.evidence.values, text, choice, calibrated, surrogate)
+
+    def _coding(self) -> Coding:
+        evidence, symbols = self.evidence, {column.name: column.symbols for column in self.columns}
+        numeric = [c for c in self.columns if self.observed is None and c.symbols is None]
+        spans = {column.name: stand_ins.span_of(column.evidence.values) for column in numeric}
+        return Coding(symbols, evidence.names, list(evidence.roles), spans, evidence.long)
+
+
+def survey(
+    experiment: Experiment, spec: TableSpec, evidence: Labelled, observed: Recordings | None
+) -> Survey:
+    """Find the sensors, and refuse tables that have none."""
+    choices = read_choices(experiment, spec.model, evidence)
+    wanted = spec.columns and list(dict.fromkeys(map(evidence.find, spec.columns)))
+    extra = {cells.fold(name) for name in observed.names} if observed else set()
+    known = {cells.fold(name) for name in evidence.names}
+    ignored = [
+        evidence.find(name) for name in spec.ignore or [] if cells.fold(name) not in extra - known
+    ]
+    seek = stand_ins.are_sought(spec.blank)
+    calibrated = not spec.independent and experiment.settings.rule == "uncertain"
+    columns, left_out = choose_columns(
+        evidence, observed, wanted, ignored, choices.by_column, choices.default, seek, calibrated
+    )
+    if observed and not {column.name for column in columns} & {*observed.names}:
+        left_out |= {column.name: "is not in the observations" for column in columns}
+        columns = []
+    if not columns:
+        reasons = listing(f"{name} {why}" for name, why in left_out.items())
+        raise InputError(
+            f"{evidence.origin} has no sensor to use: {reasons}. Give the evidence and the "
+            "observations the same names for their sensors, or choose them with --columns."
+        )
+    if observed and not calibrated and all(np.isnan(column.observed).all() for column in columns):
+        raise InputError(f"{observed.origin} has only blanks for every sensor. Export it again.")
+    for column in columns:
+        choice = choices.of(column.name)
+        if column.symbols is not None and choices.by_column.get(column.name) not in _FOR_TEXT:
+            raise InputError(
+                f"{evidence.origin}: the column {column.name!r} holds text. "
+                "Give it the model auto or categorical."
+            )
+        if column.symbols is None and not isinstance(choice, str):
+            choice.check(column.evidence.values, column.name)
+            choice.check(column.observed, column.name)
+    notes = evidence.notes + (observed.notes if observed else [])
+    if novel := [c.name for c in columns if c.symbols and (c.observed == len(c.symbols)).any()]:
+        notes.append(f"Symbols that the evidence lacks were observed in {listing(novel)}.")
+    return Survey(evidence, observed, columns, choices, calibrated, notes, left_out)
+
+
+def _side_by_side(columns: list[Floats]) -> Floats:
+    return columns[0][:, None] if len(columns) == 1 else np.column_stack(columns)  # spares a copy
+
+
+def _fingerprint(columns: list[Column], fitted: list[Fitted]) -> bytes:
+    digest = hashlib.sha256()
+    for column, own in zip(columns, fitted, strict=True):
+        how = own.name, column.name, column.symbols
+        digest.update(repr(how).encode() + getattr(own.model, "source", b""))
+        digest.update(np.ascontiguousarray(column.evidence.values).data)
+    return digest.digest()

@@ -1,0 +1,39 @@
+"""Learns how often a source gives rows, and so when its silence is more than a pause."""
+
+import time
+from collections import deque
+
+import numpy as np
+
+from protocol.arrays import Floats
+
+_LEAST_SECONDS = 10.0
+_PAUSES = 3
+_REMEMBERED = 64
+_CURRENT_SECONDS = 15 * 3600  # a clock without a zone may be this far from UTC
+
+
+class Pace:
+    """A row is overdue after a given time, or else after three of the usual pauses."""
+
+    def __init__(self, given: float | None) -> None:
+        self._given, self._last = given, time.monotonic()
+        self._pauses: deque[float] = deque(maxlen=_REMEMBERED)
+        self._stated = 0.0
+        """The usual pause by the rows' own times, if they are of the present."""
+
+    def note(self, times: Floats) -> None:
+        """Rows have come, with these times."""
+        now = time.monotonic()
+        self._pauses.append(now - self._last)
+        self._last = now
+        steps = np.diff(times[-_REMEMBERED:])
+        if (steps > 0).any():
+            step = float(np.median(steps[steps > 0]))
+            if abs(times[-1] - time.time()) < _CURRENT_SECONDS + step:
+                self._stated = step
+
+    def overdue(self) -> bool:
+        """Whether the next row is. One long pause may have been an outage, and does not count."""
+        usual = max([self._stated, *sorted(self._pauses)[-2:-1]])
+        return time.monotonic() - self._last > (self._given or max(_LEAST_SECONDS, _PAUSES * usual))

@@ -1,0 +1,43 @@
+"""timeline.jsonl: a live run's timeline so far, from which it goes on after a restart."""
+
+import contextlib
+from pathlib import Path
+
+import msgspec
+
+from beliefmesh.storage import run_folder
+from beliefmesh.storage.durable import write_atomically, writing
+from beliefmesh.storage.loading import reading
+from coordinator.timeline import Judged, Timeline
+from protocol.full_disk import DiskFull
+
+_LINES = msgspec.json.Encoder().encode_lines
+
+
+class TimelineFile:
+    """It is appended to, and written anew whenever it would differ from the timeline."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / run_folder.TIMELINE
+        self._lines = -1
+        """The whole lines that it is known to hold."""
+
+    def read(self) -> list[Judged]:
+        """The stored windows. A last line that a crash cut short is left out."""
+        if not self._path.exists():
+            return []
+        with reading(self._path, "Remove it, to go on with an empty timeline.") as path:
+            lines = path.read_bytes().rpartition(b"\n")[0]
+            return msgspec.json.Decoder(Judged).decode_lines(lines)
+
+    def add(self, windows: list[Judged], timeline: Timeline) -> None:
+        """Store the timeline's newest windows now, or with the next if there is no room."""
+        follows = 0 <= self._lines == len(timeline.windows) - len(windows)
+        self._lines = -1
+        with contextlib.suppress(DiskFull):
+            if follows:
+                with writing(self._path), self._path.open("ab") as file:
+                    file.write(_LINES(windows))
+            else:
+                write_atomically(self._path, _LINES(timeline.windows))
+            self._lines = len(timeline.windows)

@@ -1,0 +1,77 @@
+"""A timeline for people: windows with the same verdict, side by side, make one stretch."""
+
+import time
+from collections import Counter
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from protocol.errors import listing
+
+MOST_STRETCHES = 30
+
+
+class Stretch(NamedTuple):
+    """Rows are counted from 0, and `end` is excluded."""
+
+    start: int
+    end: int
+    time: str
+    verdict: str
+    sensors: str
+
+    @property
+    def rows(self) -> str:
+        """Its first and last row."""
+        return f"{self.start:,}-{self.end - 1:,}"
+
+
+def verdict_word(window: dict[str, Any]) -> str:
+    """A window's verdict in a word or two."""
+    words = {"identified": window["best"], "none": "alarm", "no-data": "no data"}
+    return str(words.get(window["outcome"], "undecided"))
+
+
+def stretches(timeline: list[dict[str, Any]], most: int = MOST_STRETCHES) -> list[Stretch]:
+    """If there would be over `most`, undecided windows join the stretch of a state around them."""
+    words = [*map(verdict_word, timeline)]
+    found = _joined(timeline, words)
+    if len(found) > most:
+        runs = [(word, len([*run])) for word, run in groupby(words)]
+        words = []
+        for place, (word, count) in enumerate(runs):
+            around = {word for word, _ in runs[max(0, place - 1) : place + 2 : 2]}
+            inside = word == "undecided" and count <= 2 and len(around) == 1 and place > 0
+            words += [words[-1] if inside and "alarm" not in around else word] * count
+        found = _joined(timeline, words)
+    return found
+
+
+def longest(found: list[Stretch], most: int = MOST_STRETCHES) -> list[Stretch]:
+    """At most so many, in their order. Alarms come before others that are as long."""
+    ranked = sorted(found, key=lambda own: (own.start - own.end, own.verdict != "alarm"))
+    return sorted(ranked[:most])
+
+
+def verdict_lines(verdict: dict[str, Any]) -> str:
+    """A live verdict, after the stretches of any history that came with its rows."""
+    past = longest(stretches(verdict["timeline"])) if len(verdict["timeline"]) > 1 else []
+    lines = [f"  rows {s.rows}  {s.time}  {s.verdict}  {s.sensors}".rstrip() for s in past]
+    clock = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(verdict["time"]))
+    missing = f"Left out: {listing(verdict['missing'])}. " if verdict["missing"] else ""
+    return "\n".join([*lines, f"{clock}  row {verdict['rows']:,}  {missing}{verdict['answer']}"])
+
+
+def _joined(timeline: list[dict[str, Any]], words: list[str]) -> list[Stretch]:
+    found = []
+    for word, run in groupby(zip(words, timeline, strict=True), key=lambda pair: pair[0]):
+        windows = [window for _, window in run]
+        alarms = Counter(f"{n} {how}" for w in windows for n, how in w["how"].items())
+        silent = dict.fromkeys(name for window in windows for name in window["silent"])
+        parts = [listing([name for name, _ in alarms.most_common()], 4)] if alarms else []
+        parts += [f"silent: {listing(silent, 4)}"] if silent else []
+        own = sum(verdict_word(window) == word for window in windows)
+        word += f" ({len(windows) - own:,} of {len(windows):,} undecided)" * (own < len(windows))
+        first = windows[0]
+        when = "" if first["time"] is None else str(first["time"])
+        found.append(Stretch(first["start"], windows[-1]["end"], when, word, "; ".join(parts)))
+    return found

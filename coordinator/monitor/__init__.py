@@ -1,0 +1,1 @@
+"""The calibrated inquiry: thresholds from held-out sums, verdicts by window, and the timeline."""

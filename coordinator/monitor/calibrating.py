@@ -1,0 +1,119 @@
+"""The sums by which the network calibrates itself."""
+
+from collections.abc import Generator
+from typing import TypeAlias, TypeVar
+
+import numpy as np
+
+from coordinator.monitor import fitting
+from coordinator.monitor.fitting import Calibration
+from coordinator.plan import Plan
+from coordinator.total import Total
+from protocol.arrays import Bools, Floats
+from protocol.calibration import HALVES, Design, Given, Layout, fitted_window, worst_first
+from protocol.errors import InputError
+from protocol.messages import Sum
+
+_Result = TypeVar("_Result")
+Steps: TypeAlias = Generator[Sum, Total, _Result]
+
+_WEIGHT_STEPS = 2
+_SENSORS_SHARE = 0.5  # of α, for all the sensors' own alarms together
+
+
+def ask(topic: str, layout: Layout, given: Given) -> Steps[tuple[dict[str, Floats], Total]]:
+    """One sum, checked and unpacked."""
+    total = yield Sum(topic, layout.size, given, traced=topic == "latest")
+    return layout.unpack(total.checked()), total
+
+
+def calibrate(plan: Plan) -> Steps[tuple[Calibration, Total]]:
+    """The calibration, and the total in whose findings the sites describe their tables."""
+    design = Design(len(plan.terms.hypotheses))
+    most = {"most rows": np.array([plan.rounds * plan.terms.batch], float)} if plan.rounds else {}
+    census, total = yield from ask("census", design.census(), most)
+    window = fitted_window(max(found.rows for found in total.findings), plan.terms.window)
+    aligned = yield from _find_aligned(census, total)
+    held, total = yield from _hold_out(design, window, total.members.astype(float), aligned)
+
+    known = held["known"].round()
+    if not (tested := known > 0).any():
+        raise InputError("No sensor that has evidence has a reading. Check the columns' names.")
+    pieces, freedom = (
+        (held[name] / np.maximum(known, 1)).round(6) for name in ("pieces", "freedom")
+    )
+    pieces = np.maximum(pieces, 1)
+    wanted = fitting.targets(tested, design.slots, pieces)
+    halves = (held["halves"] > len(aligned) / 2 + 0.25).astype(int)
+    mix, fitted, unseen = np.full((1, HALVES), 1 / HALVES), held["scores"], held["scores"]
+    if design.weighted and aligned.all() and len(np.unique(halves[wanted.any(axis=0)])) > 1:
+        mix, fitted, unseen = yield from _fit_weights(design, fitted, wanted, halves, tested)
+    temperature = fitting.best_mix(unseen[None], wanted)[0]
+    own = np.einsum("hhs->hs", fitted.reshape(design.states, design.states, -1))
+    bound = _SENSORS_SHARE * plan.alpha / max(1, round(float(held["channels"])))
+    return Calibration(
+        window,
+        {"mix": temperature * mix.ravel(), "bound": np.array([bound])},
+        tested,
+        held["trust"],
+        freedom,
+        *fitting.spread_of(held["distances"], pieces, tested),
+        fitting.usual_bound(held["distances"]),
+        -fitting.usual_bound(-temperature * own),
+        *fitting.accuracy_of(unseen, tested),
+        total.members[~aligned].tolist(),
+    ), total
+
+
+def _find_aligned(census: dict[str, Floats], total: Total) -> Steps[Bools]:
+    """By member. No group has a lone site, since the group's sum would be that site's own."""
+    sites = len(total.members)
+    by = "times" if census["timed"].round() == sites else "rows"
+    _, total = yield from ask("alignment", Layout(aligned=()), {by: census[by].ravel().round(6)})
+    aligned = np.array([bool(found.sensors and found.sensors.aligned) for found in total.findings])
+    if sites - aligned.sum() == 1 and aligned.any():
+        aligned[np.flatnonzero(aligned)[-1]] = False
+    return np.asarray(aligned & (aligned.sum() > 1) | (sites == 1))
+
+
+def _hold_out(
+    design: Design, window: int, members: Floats, aligned: Bools
+) -> Steps[tuple[dict[str, Floats], Total]]:
+    """Aligned sites add window to window. Their sum, and each other site, add worst to worst."""
+    layout, given = design.held_out(), {"window": np.array([window], float)}
+    held = layout.unpack(layout.pack())
+    if aligned.any():
+        held, total = yield from ask("held out", layout, given | {"sites": members[aligned]})
+    if not aligned.all():
+        held["scores"], held["distances"] = worst_first(held["scores"], held["distances"])
+        given |= {"sites": members[~aligned], "ordered": np.ones(1)}
+        more, total = yield from ask("held out", layout, given)
+        held = {name: held[name] + more[name] for name in held}
+    return held, total
+
+
+def _fit_weights(
+    design: Design, scores: Floats, wanted: Floats, halves: Floats, tested: Bools
+) -> Steps[tuple[Floats, Floats, Floats]]:
+    """The mix of the sites' proposals, the held-out scores under it, and each window's under the
+    other half's mix alone. Only those last say how well the weights do on new windows.
+    """
+    proposals, inside = [np.stack([scores] * HALVES)], halves == np.arange(HALVES)[:, None]
+    while True:
+        so_far = np.array(proposals)
+        mix = np.array(
+            [fitting.best_mix(so_far[:, k], wanted * inside[k]) for k in range(HALVES)]
+        ).T
+        by_half = np.einsum("pk,pkhn->khn", mix, so_far)
+        if len(proposals) > _WEIGHT_STEPS:
+            unseen = np.einsum("khn,kn->hn", by_half, ~inside)
+            return mix / HALVES, by_half.mean(axis=0), unseen
+        expected = fitting.probabilities(np.einsum("khn,kn->hn", by_half, inside), tested)
+        given = {
+            "halves": 1.0 * halves,
+            "expected": expected * wanted.any(axis=0),
+            "wanted": wanted,
+        }
+        flat = {name: array.ravel() for name, array in given.items()}
+        found, _ = yield from ask("weights", design.proposal(), flat)
+        proposals.append(found["scores"])
