@@ -72,7 +72,7 @@ def by_calibration(
     firsts = contributor.profile.channels.firsts
     alone = _highest(np.add.reduceat(own["scores"], firsts).swapaxes(1, 2), tested)
     return Outcomes(
-        _highest(rulings.probabilities, tested),
+        _highest(sums["scores"], tested),
         rulings.rejected,
         rulings.outcome,
         dict(zip(site.coding.columns, alone, strict=True)),

@@ -45,11 +45,10 @@ def calibrate(plan: Plan) -> Steps[tuple[Calibration, Total]]:
     pieces = np.maximum(pieces, 1)
     wanted = fitting.targets(tested, design.slots, pieces)
     halves = (held["halves"] > len(aligned) / 2 + 0.25).astype(int)
-    mix, fitted, unseen = np.full((1, HALVES), 1 / HALVES), held["scores"], held["scores"]
+    mix, unseen = np.full((1, HALVES), 1 / HALVES), held["scores"]
     if design.weighted and aligned.all() and len(np.unique(halves[wanted.any(axis=0)])) > 1:
-        mix, fitted, unseen = yield from _fit_weights(design, fitted, wanted, halves, tested)
+        mix, unseen = yield from _fit_weights(design, unseen, wanted, halves, tested)
     temperature = fitting.best_mix(unseen[None], wanted)[0]
-    own = np.einsum("hhs->hs", fitted.reshape(design.states, design.states, -1))
     bound = _SENSORS_SHARE * plan.alpha / max(1, round(float(held["channels"])))
     return Calibration(
         window,
@@ -58,8 +57,7 @@ def calibrate(plan: Plan) -> Steps[tuple[Calibration, Total]]:
         held["trust"],
         freedom,
         *fitting.spread_of(held["distances"], pieces, tested),
-        fitting.usual_bound(held["distances"]),
-        -fitting.usual_bound(-temperature * own),
+        fitting.usual_distance(held["distances"], held["trust"], tested),
         *fitting.accuracy_of(unseen, tested),
         total.members[~aligned].tolist(),
     ), total
@@ -94,9 +92,10 @@ def _hold_out(
 
 def _fit_weights(
     design: Design, scores: Floats, wanted: Floats, halves: Floats, tested: Bools
-) -> Steps[tuple[Floats, Floats, Floats]]:
-    """The mix of the sites' proposals, the held-out scores under it, and each window's under the
-    other half's mix alone. Only those last say how well the weights do on new windows.
+) -> Steps[tuple[Floats, Floats]]:
+    """The mix of the sites' proposals, and each held-out window's scores under the other half's.
+
+    Only those scores say how well the weights do on new windows.
     """
     proposals, inside = [np.stack([scores] * HALVES)], halves == np.arange(HALVES)[:, None]
     while True:
@@ -107,7 +106,7 @@ def _fit_weights(
         by_half = np.einsum("pk,pkhn->khn", mix, so_far)
         if len(proposals) > _WEIGHT_STEPS:
             unseen = np.einsum("khn,kn->hn", by_half, ~inside)
-            return mix / HALVES, by_half.mean(axis=0), unseen
+            return mix / HALVES, unseen
         expected = fitting.probabilities(np.einsum("khn,kn->hn", by_half, inside), tested)
         given = {
             "halves": 1.0 * halves,

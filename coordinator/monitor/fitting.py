@@ -8,8 +8,7 @@ from scipy import optimize, special
 from protocol.arrays import Bools, Floats
 from protocol.calibration import Given, margins
 
-USUAL = 0.95
-"""A window is usual for a state if it does as well as this share of its held-out windows."""
+_USUAL, _TYPICAL = 0.95, 0.7  # shares of the held-out windows
 SCARCE_FREEDOM = 2
 _BORROWED_PIECES = 4
 _LEAST_DEVIATION = 0.1  # of a root distance; evidence without noise must not make a test exact
@@ -32,7 +31,6 @@ class Calibration:
     deviation: Floats
     """With `centre`: of the root of a held-out window's distance."""
     usual_distance: Floats
-    usual_score: Floats
     accuracy: float | None
     confused: list[tuple[int, int]]
     """The pairs of states that the evidence cannot tell apart."""
@@ -110,9 +108,17 @@ def spread_of(distances: Floats, pieces: Floats, tested: Bools) -> tuple[Floats,
     return roots.mean(axis=1), np.maximum(np.sqrt(variance * (1 + 1 / pieces)), _LEAST_DEVIATION)
 
 
-def usual_bound(values: Floats) -> Floats:
-    """By state: the value that its usual held-out windows do not exceed."""
-    return np.asarray(np.quantile(values, USUAL, axis=1, method="higher") + _SLACK)
+def usual_distance(distances: Floats, trust: Floats, tested: Bools) -> Floats:
+    """By state: how far a window may be from it, and still be given its name.
+
+    Where recordings differ by more than the model expects, the fringe of a state is also where an
+    unknown neighbour lies. So if states are to be told apart, less of that fringe counts.
+    """
+    typical, usual = np.quantile(distances, [_TYPICAL, _USUAL], axis=1, method="higher")
+    if tested.sum() > 1:
+        expected = special.chdtri(2 * np.maximum(trust, _SLACK), 1 - _USUAL)
+        usual = np.minimum(usual, np.maximum(typical, expected))
+    return np.asarray(usual + _SLACK)
 
 
 def accuracy_of(scores: Floats, tested: Bools) -> tuple[float | None, list[tuple[int, int]]]:

@@ -41,8 +41,7 @@ def rule_on(calibration: Calibration, sums: dict[str, Floats], alpha: float) -> 
     probabilities = fitting.probabilities((scores + np.log(alpha) * rejected).T, tested).T
     # Silent sensors add no distance. That must not make a window look usual.
     whole = distances * calibration.trust / np.maximum(sums["trust"], 1e-6)
-    usual = (whole <= calibration.usual_distance) & (scores >= calibration.usual_score)
-    usual &= sums["trust"] > 1e-6
+    usual = (whole <= calibration.usual_distance) & (sums["trust"] > 1e-6)
     near = calibration.chances(distances, least_freedom=1) >= _PLAUSIBLE
     doubted = ~tested | (calibration.scarce & near & ~rejected)
     clear = (probabilities > CLEAR) & usual & ~rejected
