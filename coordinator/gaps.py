@@ -12,7 +12,7 @@ _CAUSES: dict[m.GapCause, str] = {
     "replaced": "a file was replaced or truncated, and not all of it could be traced",
     "interrupted": "a stream was interrupted",
     "unreadable": "a line was not text in the --encoding",
-    "afresh": "the stored sums no longer served, so a stream started afresh",
+    "afresh": "what was stored was lost or no longer served, so a stream started afresh",
 }
 
 

@@ -182,7 +182,10 @@ class CoordinatorMachine:
         match message:
             case m.Hello():
                 self.roster.greet(message)
-                self._ports.send(message, self._welcome)
+                returning = message.agent in self.checkpoint.digests
+                self._ports.send(
+                    message, msgspec.structs.replace(self._welcome, returning=returning)
+                )
             case m.Join():
                 if not holds_seat:
                     self.roster.admit(message, now)

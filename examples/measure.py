@@ -22,6 +22,7 @@ DEVELOPMENT = (
     "hydraulic", "occupancy", "skab", "wall_robot",
 )  # fmt: skip
 FEWEST_ROWS, MOST_ROWS, DRAWS = 5, 200, 3
+MOST_WINDOWS = 300  # of a state, for the baselines to learn from; beliefmesh takes 100
 FIGURES = {
     "accuracy": "accuracy",
     "held-out accuracy": "held_out_accuracy",
@@ -63,6 +64,10 @@ def windows_of(recordings: Recordings, window: int, stride: int) -> tuple[list, 
     return [rows for rows, _ in cut], np.array([state for _, state in cut])
 
 
+def spread(places: np.ndarray) -> np.ndarray:
+    return places[np.linspace(0, len(places) - 1, min(len(places), MOST_WINDOWS)).astype(int)]
+
+
 def baselines(evidence: Recordings, test: Recordings, window: int) -> list[float]:
     """Class-balanced accuracies on pooled data, for the windows of `evaluate`."""
     from aeon.classification.convolution_based import MiniRocketClassifier
@@ -72,13 +77,20 @@ def baselines(evidence: Recordings, test: Recordings, window: int) -> list[float
     from agent.windows.features import FINE, Channels, describe, gather
 
     known, states = windows_of(evidence, window, max(1, window // 4))
+    kept = np.concatenate([spread(np.flatnonzero(states == state)) for state in evidence])
+    known, states = [known[place] for place in kept], states[kept]
     judged, truth = windows_of(test, window, window)
+    states, truth = (np.searchsorted(sorted(evidence), own) for own in (states, truth))
     channels = Channels(np.vstack(known), [False] * known[0].shape[1])
     features, series = [], []
     for windows in (known, judged):
         lengths = np.array([len(rows) for rows in windows])
         standard = channels.standardised(gather(np.vstack(windows), lengths.cumsum(), lengths))
-        features.append(describe(np.arcsinh(standard), FINE).reshape(-1, len(windows)).T)
+        features.append(
+            describe(np.arcsinh(standard), FINE, np.arcsinh(channels.grain))
+            .reshape(-1, len(windows))
+            .T
+        )
         series.append(np.nan_to_num(standard).swapaxes(0, 1))
     length = max(9, *(own.shape[2] for own in series))
     series = [np.pad(own, [(0, 0), (0, 0), (0, length - own.shape[2])]) for own in series]

@@ -18,7 +18,8 @@ FOLDS = 5
 ROW_BITS = 32  # of the signature of a state's rows
 PERIODS = 4.0 ** np.arange(-5, 15)  # in seconds, for the signature of its times
 LANDMARKS = 2  # the times in that signature
-HALVES = 2  # of the folds. Weights are fitted to each, and judged on the other
+HALVES = 2  # of the folds. Weights are fitted to each, to be judged on the other
+FITS = HALVES + 1  # the last is to all folds, and gives the weights that are used
 
 _DIGITS = np.array([1e12, 1e9, 1e6, 1e3, 1])  # times are summed in digits, which stay exact
 _MOST_SLOTS, _FEW_SLOTS = 100, 12
@@ -110,8 +111,8 @@ class Design:
         )
 
     def proposal(self) -> Layout:
-        """Held-out scores under the weights that each half of the folds proposes."""
-        return Layout(scores=(HALVES, *self.held_scores))
+        """Held-out scores under the weights that each fit proposes."""
+        return Layout(scores=(FITS, *self.held_scores))
 
     def windows(self, count: int) -> Layout:
         """Observed windows. The scores come first, as the latest window's are the beliefs."""

@@ -210,6 +210,7 @@ class Welcome(FromCoordinator):
     names: list[Name]
     keys: list[Name]  # empty where sockets are private to one user
     patience: Annotated[float, Meta(gt=0, lt=1e301)]  # seconds to wait for a lost coordinator
+    returning: bool = False  # whether an earlier life of this agent has been in an epoch
 
 
 class Refused(FromCoordinator):

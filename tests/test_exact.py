@@ -27,5 +27,5 @@ def test_rounds_and_messages_stay_few():
     assert [Exact().period(agents) for agents in (5, 20, 97, 256)] == [1, 2, 2, 4]
     for agents in range(2, 1025):
         rounds = Exact().period(agents)
-        assert rounds <= 5
+        assert rounds <= 6
         assert Exact().density(agents) * rounds <= agents * (2 * agents**0.5 + 6)

@@ -21,6 +21,7 @@ from tests.support import (
     faults,
     finish,
     start,
+    wait_for,
 )
 
 EXAMPLE = ROOT / "examples" / "sensors"
@@ -184,8 +185,12 @@ def test_sites_follow_their_own_streams_and_a_quiet_one_holds_up_no_one():
     stored = state.read_bytes()
     state.write_bytes(stored[:-5])
     assert "north.json is damaged" in finish(sites.agent("north")).stderr
-    state.unlink()  # the stream cannot be read again, so those rows would be lost
-    assert "has changed" in sites.agent("north", stdin=subprocess.PIPE).stderr.read()
+    state.unlink()  # the stream cannot be read again, so those rows are lost
+    afresh = sites.agent("north", stdin=subprocess.PIPE)
+    gap = wait_for(lambda: faults(sites.out, "gap"))[0]
+    assert (gap["cause"], gap["agents"]) == ("afresh", ["north"])
+    afresh.kill()
+    afresh.wait()
     state.write_bytes(stored)
     send(sites.agent("north", stdin=subprocess.PIPE), symbols["north"][20:])
     assert_close(verdict_at(coordinator, 30, "fewest_rows")["pooled"], sites.expected.pooled)

@@ -20,8 +20,10 @@ from beliefmesh.live.follower import Follower
 from beliefmesh.live.reading import Followed, Reader
 from beliefmesh.live.source import CHUNK
 from beliefmesh.storage import durable
-from tests.support import assert_close, wait_for
+from protocol.messages import Terms, Welcome
+from tests.support import wait_for
 
+WELCOME = Welcome(1, Terms(["x", "y"], 2), ["a", "b"], [], 1.0)
 TODAY = Path("today.csv")
 ROWS = [[1, 20], [2.5, 21.25], [3, np.nan], [4.75, 23], [5, 24.5]]
 CLEAN = "a,b\n1,20\n2.5,21.25\n3,\n4.75,23\n5,24.5\n"
@@ -35,7 +37,12 @@ def evidence(shuffled=False):
 
 
 def agents(**options):
-    options = {"evidence": evidence(), "label": "state", "follow": True} | options
+    options = {
+        "evidence": evidence(),
+        "label": "state",
+        "follow": True,
+        "independent": True,
+    } | options
     return open_study(load_experiment(None, options)).load_agents()
 
 
@@ -233,7 +240,9 @@ def test_agents_that_were_behind_catch_up_with_a_stream():
 
         def life():
             feeder = Feeder(["a", "b"], data, sources, Path(), Path(), print)
-            feeds = [Follower(feeder.states[i], data[i], feeder.inboxes[i], None) for i in (0, 1)]
+            feeds = [
+                Follower(feeder.states[i], data[i], feeder.inboxes[i], WELCOME) for i in (0, 1)
+            ]
             return feeder, feeds
 
         feeder, feeds = life()
@@ -252,15 +261,17 @@ def test_agents_that_were_behind_catch_up_with_a_stream():
         assert [feed.poll().rows for feed in feeds] == [3, 3]
 
 
-def test_evidence_without_an_order_gives_the_recorded_scores():
-    options = {"evidence": evidence(shuffled=True), "label": "state"}
-    evidence()[120:160].drop(columns="state").to_csv(TODAY, index=False)
-    recorded = beliefmesh.simulate(**options, observations=TODAY)
-    assert {sensor.rho_from for sensor in recorded.sensors} == {"observations"}
-    for data, score in zip(agents(**options), recorded.scores, strict=True):
+def test_stored_rows_serve_a_site_whose_evidence_or_sensors_have_changed():
+    def tally(**options):
+        listed = {"agents": [{"name": "site", "columns": options.pop("columns")}]}
+        options = {"evidence": evidence(), "label": "state", "follow": True} | options
+        (data,) = open_study(load_experiment(listed, options)).load_agents()
         reader = Reader(Followed(str(TODAY), TableSpec()), [data], Path("a.json"), print)
-        Follower(Path("a.json"), data, reader, None).poll()
-        tally = Follower(Path("a.json"), data, reader, None).poll()  # as after a restart
-        tally.attune(data)
-        assert_close(data.model.score(data.evidence[:, None], tally.observed)[:, 0], score)
-        Path("a.json").unlink()
+        return Follower(Path("a.json"), data, reader, WELCOME).poll()
+
+    append("a,b\n1,20\n")
+    assert tally(columns=["b"]).rows == 1
+    append("2,21\n")
+    grown = tally(columns=["a", "b"], evidence=evidence()[10:])
+    np.testing.assert_array_equal(grown.recent[:, :2], [[np.nan, 20], [2, 21]])
+    assert (grown.rows, grown.gaps, grown.observed.tolist()) == (2, (), [[1, 2]])

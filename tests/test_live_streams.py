@@ -17,8 +17,18 @@ from beliefmesh.live.feeder import Feeder
 from beliefmesh.live.follower import Follower
 from beliefmesh.live.reading import Followed, Reader
 from beliefmesh.storage import durable
-from tests.support import ROOT, assert_close, wait_for
-from tests.test_live_reading import CLEAN, ROWS, TODAY, Tail, agents, append, evidence, piped
+from tests.support import ROOT, wait_for
+from tests.test_live_reading import (
+    CLEAN,
+    ROWS,
+    TODAY,
+    WELCOME,
+    Tail,
+    agents,
+    append,
+    evidence,
+    piped,
+)
 
 
 def plug():
@@ -153,7 +163,7 @@ def test_a_full_disk_only_delays_rows(full, monkeypatch):
     os.mkfifo("pipe")
     data, notices, sources = agents(), [], [Followed("pipe", TableSpec())] * 2
     feeder = Feeder(["a", "b"], data, sources, Path(), Path(), notices.append)
-    feeds = [Follower(feeder.states[i], data[i], feeder.inboxes[i], None) for i in (0, 1)]
+    feeds = [Follower(feeder.states[i], data[i], feeder.inboxes[i], WELCOME) for i in (0, 1)]
     with monkeypatch.context() as patch:
         patch.setattr(durable, "write_atomically", write)
         append("a,b\n1,20\n", Path("pipe"))
@@ -168,24 +178,19 @@ def test_a_full_disk_only_delays_rows(full, monkeypatch):
     assert [(tally.rows, tally.trouble) for tally in tallies] == [(2, None)] * 2
 
 
-@pytest.mark.parametrize("kind", ["file", "rotated file", "stream"])
-def test_the_state_that_the_first_release_stored_is_resumed(kind):
+@pytest.mark.parametrize("kind", ["file", "stream"])
+def test_sums_that_the_first_release_stored_are_read_again_or_start_afresh(kind):
     """A file's agent had absorbed two rows. A stream's had one, with 2½ more in its spool."""
 
     def tally(address, state):
         reader = Reader(Followed(str(address), TableSpec()), [data], Path(state), print)
-        follower = Follower(Path(state), data, reader, None)
+        follower = Follower(Path(state), data, reader, WELCOME)
         return [follower.poll() for _ in range(3)][-1]
 
     shutil.copytree(ROOT / "tests" / "released_live", ".", dirs_exist_ok=True)
-    data = agents()[0]
-    text = "b,a\n20,1\n21.25,2.5\n,3\n23,4.75\n"  # only the stored mark knows this order
-    append(text + "24.5,5\n")
-    expected = tally(TODAY, "anew.json")
-    if kind == "rotated file":
-        Path("today.csv.1").write_text(text)
-        TODAY.write_text("a,b\n5,24.5\n")
+    data = agents(independent=None)[0]
+    append("b,a\n20,1\n21.25,2.5\n,3\n23,4.75\n24.5,5\n")
     with piped(b"3\n5,24.5\n") as pipe:
         resumed = tally(pipe, "stream.json") if kind == "stream" else tally(TODAY, "file.json")
-    assert (resumed.rows, resumed.gaps) == (5, ())
-    assert_close(resumed.observed, expected.observed)
+    assert resumed.recent[:, 0].tolist() == [1, 2.5, 3, 4.75, 5][kind == "stream" :]
+    assert [gap.cause for gap in resumed.gaps] == ["afresh"] * (kind == "stream")

@@ -276,7 +276,7 @@ def test_a_live_run_shows_how_its_answer_changed(browser):
     with opened(browser, "run") as page:
         answers = page.locator("table").nth(1).locator("td:last-child").all_text_contents()
         assert answers == [event["answer"] for event in events("run", "verdict")] != []
-        assert page.locator("figure").count() == 3
+        assert page.locator("figure img:not(.key)").count() == 3  # the verdicts, and two sensors
 
 
 def test_real_faults_are_listed_and_break_the_lines(browser):

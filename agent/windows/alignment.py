@@ -54,4 +54,5 @@ class Signature:
         own, common = (part[..., 0] + 1j * part[..., 1] for part in (self.times, total))
         apart = np.abs(np.angle(own * common.conj())) / (2 * np.pi) * PERIODS
         allowed = _DRIFT * window * self._pace[:, None, None]
-        return bool((apart <= allowed)[self._known].all())
+        # Sites that disagree pull the sum's phase, by under an eighth of a turn if they are few.
+        return bool((apart <= np.maximum(allowed, PERIODS / 8))[self._known].all())

@@ -17,7 +17,7 @@ from agent.windows.student import GROUPS
 from agent.windows.weights import Weights
 from protocol import calibration
 from protocol.arrays import Array, Bools, Floats, Ints
-from protocol.calibration import HALVES, Design, Given, Mark, given_array, to_digits
+from protocol.calibration import FITS, HALVES, Design, Given, Mark, given_array, to_digits
 from protocol.errors import WireError
 from protocol.messages import Findings, Sensors, Sum, Terms
 
@@ -112,10 +112,11 @@ class Calibrated(Contributor):
         )
 
     def _proposal(self, given: Given) -> Floats:
-        shape = self._design.held_scores
-        halves = given_array(given, "halves", shape[1]).astype(int) % HALVES
-        expected, wanted = (given_array(given, name, *shape) for name in ("expected", "wanted"))
-        return self._weights.propose(self.profile.held_scores, halves, expected, wanted).ravel()
+        shape, held = self._design.held_scores, self.profile.nested_scores
+        if given:  # the first proposal needs nothing
+            expected = given_array(given, "expected", FITS, *shape)
+            self._weights.propose(held, expected, given_array(given, "wanted", *shape))
+        return self._weights.scores(held).ravel()
 
     def _latest(self, given: Given) -> Floats:
         """The last window of the site's own rows."""
@@ -161,7 +162,7 @@ class Calibrated(Contributor):
 
     def sums(self, given: Given, windows: Floats) -> tuple[dict[str, Floats], dict[str, Array]]:
         """For windows that `gather` gave: parts of sums, (windows, states), and what stays here."""
-        mix = given_array(given, "mix", self._weights.count, HALVES)
+        mix = given_array(given, "mix", self._weights.count)
         weights, bound = self._weights.mixed(mix), float(given_array(given, "bound"))
         batches = self.profile.batches(windows.shape[1])
         parts = [assess(self.profile, windows[:, batch], bound) for batch in batches]

@@ -4,7 +4,7 @@ import numpy as np
 
 from agent.models.panel import Fitted
 from agent.windows.slots import Slots
-from protocol.arrays import Bools, Floats
+from protocol.arrays import Array, Bools, Floats
 from protocol.calibration import FOLDS
 
 _TRUSTED_LEAD = 4  # beyond it a lead counts by its logarithm, as under the default's heavy tails
@@ -24,9 +24,9 @@ class ConjugateScores:
         starts = np.arange(0, windows.size, windows.shape[1])
         return self._fitted.totals(windows.ravel(), starts)[:, 1:]
 
-    def scores(self, totals: Floats, without: int, known: Bools) -> Floats:
-        """(states, windows), by the evidence outside the fold `without`."""
-        by_state = self._by_fold[np.arange(FOLDS) != without].sum(axis=0)
+    def scores(self, totals: Floats, kept: Array, known: Bools) -> Floats:
+        """(states, windows), by the evidence in the folds that are kept: (states, folds)."""
+        by_state = np.einsum("fhd,hf->hd", self._by_fold, kept)
         scores = np.array([self._fitted.model.score(evidence, totals) for evidence in by_state])
         behind = np.maximum(scores.max(axis=0, where=known[:, None], initial=-1e300) - scores, 0)
         return np.asarray(-_TRUSTED_LEAD * np.log1p(behind / _TRUSTED_LEAD))

@@ -15,6 +15,7 @@ COARSE, FINE = 3, 10
 _LAGS = 1, 2, 4, 8
 _LEAST_SPREAD = 0.02  # in units of the sensor's scale, for stuck and quantised sensors
 _FARTHEST = 1e9  # likewise; keeps squares finite
+_GRAIN_ROWS = 10_000
 _MOST_SYMBOLS = 16  # beyond these, rarer symbols share channels
 _SLACK = 1e-14  # file formats disagree on the last digit
 
@@ -39,6 +40,9 @@ class Channels:
         self.novel: Bools = self.symbolic & (np.diff(self.columns, append=-1) != 0)
         """Whether a channel stands for the symbols that the evidence lacks."""
         self._centre, self._scale = np.zeros((2, len(self.columns), 1, 1))
+        self.grain: Floats = np.full((len(self.columns), 1), _LEAST_SPREAD)
+        """The least spread that means anything, given the steps in which a channel moves."""
+        self.two_valued: Bools = np.zeros(len(self.columns), bool)
         for column, first in enumerate(self.firsts):
             for channel, values in enumerate(self._split(column, evidence[:, column]), first):
                 if not len(values := values[~np.isnan(values)]):
@@ -46,6 +50,10 @@ class Channels:
                 self._centre[channel] = centre = np.median(values)
                 scale = np.abs(values / 2 - centre / 2).mean() * 2
                 self._scale[channel] = scale if scale > _SLACK * abs(centre) else 0
+                steps = np.diff(np.unique(values[:: 1 + len(values) // _GRAIN_ROWS]))
+                if self._scale[channel] > 0 and len(steps):
+                    self.grain[channel] = max(_LEAST_SPREAD, steps.min() / scale / 12**0.5)
+                    self.two_valued[channel] = len(steps) == 1
 
     def standardised(self, windows: Floats) -> Floats:
         """Windows by column become windows by channel.
@@ -100,7 +108,7 @@ def gather(readings: Floats, ends: Ints, lengths: Ints) -> Floats:
     return windows
 
 
-def describe(windows: Floats, features: int) -> Floats:
+def describe(windows: Floats, features: int, grain: Floats) -> Floats:
     """The first `COARSE` or all `FINE` features: (channels, features, windows).
 
     They are the level, the log spread, the roughness at four lags as log ratios, both extremes,
@@ -110,11 +118,11 @@ def describe(windows: Floats, features: int) -> Floats:
     count = np.maximum(present.sum(axis=2), 1)
     level = np.where(present, windows, 0).sum(axis=2) / count
     offsets = np.where(present, windows - level[..., None], 0)
-    spread = np.sqrt(_dot(offsets, offsets) / count) + _LEAST_SPREAD
+    spread = np.sqrt(_dot(offsets, offsets) / count) + grain
     sizes = [spread]
     for lag in _LAGS[: features - 2]:
         steps = (offsets[..., lag:] - offsets[..., :-lag]) * present[..., lag:]
-        size = np.sqrt(_dot(steps, steps) / (2 * np.maximum(count - lag, 1))) + _LEAST_SPREAD
+        size = np.sqrt(_dot(steps, steps) / (2 * np.maximum(count - lag, 1))) + grain
         sizes.append(np.where(count > lag, size, spread))
     found = [level, np.log(spread), *np.diff(np.log(sizes), axis=0)]
     if features > COARSE:
@@ -125,11 +133,6 @@ def describe(windows: Floats, features: int) -> Floats:
         trend = offsets @ np.arange(float(windows.shape[2])) * 2 / np.maximum(count - 1, 1) / count
         found += [part / spread for part in (least, most, upper - lower, trend)]
     return np.stack(found, axis=1)
-
-
-def is_steady(coarse: Floats) -> Bools:
-    """Whether all of a window's readings are equal, from its features."""
-    return np.asarray(coarse[:, SPREAD] < np.log(_LEAST_SPREAD) + 1e-9)
 
 
 def _dot(first: Array, second: Array) -> Floats:

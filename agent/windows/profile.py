@@ -24,12 +24,11 @@ from agent.windows.features import (
     Channels,
     describe,
     gather,
-    is_steady,
 )
 from agent.windows.slots import choose_slots
 from agent.windows.student import GROUPS, Student
 from protocol.arrays import Bools, Floats, Ints
-from protocol.calibration import FOLDS
+from protocol.calibration import FOLDS, HALVES
 
 ENOUGH = 0.5  # of the usual readings: with fewer, a window is judged by its level alone
 _LEAST_FREEDOM = 0.1
@@ -89,15 +88,21 @@ class Profile:
         """Describe windows that `gather` gave."""
         standard = self.channels.standardised(windows)
         counts = np.sum(~np.isnan(standard), axis=2, dtype=float)
-        coarse = describe(standard, COARSE)
+        coarse = describe(standard, COARSE, self.channels.grain)
+        # A switch's spread follows from its level, in a way that no straight line fits.
+        switches = self.channels.two_valued
+        coarse[switches, ROUGHNESS] += coarse[switches, SPREAD]
+        coarse[switches, SPREAD] = 0
         fine = coarse[:, :0]
         if self.states > 1:
-            fine = describe(np.arcsinh(standard, out=standard), FINE)
+            fine = describe(
+                np.arcsinh(standard, out=standard), FINE, np.arcsinh(self.channels.grain)
+            )
         return Described(
             counts,
             (coarse - self._origins[0]) / self._units[0],
             (fine - self._origins[1]) / self._units[1],
-            is_steady(coarse),
+            np.fmax.reduce(standard, axis=2) == np.fmin.reduce(standard, axis=2),
             _means(windows),
             [own.totals(windows[self.channels.columns[c]]) for c, own in self._conjugate.items()],
         )
@@ -125,7 +130,7 @@ class Profile:
         """(channels × `GROUPS`, states, windows)."""
         if self.states == 1:
             return np.zeros((len(shares) * GROUPS, *shares.shape[1:]))
-        scores = self._scores(self._fine, seen.fine, seen.totals, FOLDS)
+        scores = self._scores(None, seen.fine, seen.totals)
         share = (shares * self.known[..., None]).sum(axis=1, keepdims=True)
         share /= np.maximum(self.known.sum(axis=1), 1)[:, None, None]
         scores *= share[:, None]
@@ -156,14 +161,30 @@ class Profile:
     @cached_property
     def held_scores(self) -> Floats:
         """By fits without each slot's fold: (channels × `GROUPS`, states, all states' slots)."""
+        return self._held_scores(self._slots.folds)
+
+    @cached_property
+    def nested_scores(self) -> list[Floats]:
+        """For each fit of weights. In a half's, its own slots are scored without the other half.
+
+        Weights that are fitted to those know nothing of the other half, so it can judge them.
+        """
+        inner = [self._slots.within(half) for half in range(HALVES)]
+        whole = self.held_scores
+        return [
+            *(np.where(own.ravel() >= 0, self._held_scores(own), whole) for own in inner),
+            whole,
+        ]
+
+    def _held_scores(self, folds: Ints) -> Floats:
+        """Slots whose fold is -1 have no part."""
         channels, states, slots = self._used.shape
         scores = np.zeros((channels, GROUPS, states, states * slots))
         evidence = self._evidence
-        for fold in np.unique(self.folds) if states > 1 else ():
-            out = np.flatnonzero(self.folds == fold)
+        for fold in np.unique(folds[folds >= 0]) if states > 1 else ():
+            out, others = np.flatnonzero(folds == fold), (folds >= 0) & (folds != fold)
             totals = [part[out] for part in evidence.totals]
-            fit = self._fit(evidence.fine, fold)
-            scores[..., out] = self._scores(fit, evidence.fine[..., out], totals, fold)
+            scores[..., out] = self._scores(others, evidence.fine[..., out], totals)
         if not self._used.all():
             stand_ins = self._stand_ins + slots * np.arange(states)[:, None]
             scores = np.take_along_axis(scores, stand_ins.reshape(channels, 1, 1, -1), axis=3)
@@ -179,21 +200,24 @@ class Profile:
     def _fine(self) -> Student:
         return self._fit(self._evidence.fine)
 
-    def _fit(self, features: Floats, fold: int = FOLDS) -> Student:
+    def _fit(self, features: Floats, among: Bools | bool = True) -> Student:
         return Student(
             features.reshape(*features.shape[:2], *self._slots.folds.shape),
-            self._used & (self._slots.folds != fold),
+            self._used & among,
             self._slots.worth * np.ones(self.known.shape),
         )
 
-    def _scores(self, fit: Student, fine: Floats, totals: list[Floats], fold: int) -> Floats:
+    def _scores(self, among: Bools | None, fine: Floats, totals: list[Floats]) -> Floats:
         """A channel's best state scores 0. So does one that it has no evidence for, since it
         must not speak against that.
         """
+        fit = self._fine if among is None else self._fit(self._evidence.fine, among)
         scores = fit.scores(fine)
+        folds = self._slots.folds[..., None] == np.arange(FOLDS)
+        kept = np.ones((self.states, FOLDS)) if among is None else (folds & among[..., None]).any(1)
         for (channel, own), statistics in zip(self._conjugate.items(), totals, strict=True):
             scores[self.channels.columns == self.channels.columns[channel]] = 0
-            scores[channel, 0] = own.scores(statistics, fold, self.known[channel])
+            scores[channel, 0] = own.scores(statistics, kept, self.known[channel])
         known = self.known[:, None, :, None]
         scores -= scores.max(axis=2, keepdims=True, where=known, initial=-1e300)
         return np.where(known, scores, 0)
@@ -260,7 +284,8 @@ class Profile:
         folds = np.take_along_axis(self._slots.folds[None], self._stand_ins, axis=2)[:, :, None]
         own = np.zeros(features.shape)
         for fold in np.unique(self.folds):
-            own += self._fit(self._evidence.coarse, fold).own_whitened(features) * (folds == fold)
+            fit = self._fit(self._evidence.coarse, self._slots.folds != fold)
+            own += fit.own_whitened(features) * (folds == fold)
         misfits = _misfits(np.square(own))
         self.held_distances: Floats = misfits[0] * self.trust[..., None]
         """Of each state's slots from that state, by fits without their fold."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from agent.models.episodes import Episodes, places_within
 from protocol.arrays import Floats, Ints
-from protocol.calibration import FOLDS
+from protocol.calibration import FOLDS, HALVES
 
 _DOMINANT = 0.8  # a recording with more of its state's rows is held out in blocks
 
@@ -28,6 +28,14 @@ class Slots:
     folds: Ints
     worth: Floats
     """By state: how many windows it has that do not overlap."""
+
+    def within(self, half: int) -> Ints:
+        """The folds in one half, and -1 elsewhere. A state's lone fold there is cut in two."""
+        inside = self.folds % HALVES == half
+        folds = np.where(inside, self.folds, -1)
+        lone = ((folds == folds.max(axis=1, keepdims=True)) | ~inside).all(axis=1, keepdims=True)
+        later = 2 * inside.cumsum(axis=1) > inside.sum(axis=1, keepdims=True)
+        return np.where(lone & inside, half + HALVES * later, folds)
 
 
 def choose_slots(episodes: Episodes, window: int, slots: int) -> Slots:

@@ -8,8 +8,8 @@ its site.
 
 import numpy as np
 
-from protocol.arrays import Floats, Ints
-from protocol.calibration import HALVES
+from protocol.arrays import Floats
+from protocol.calibration import FITS
 
 _LEAST_CURVATURE = 1e-6
 
@@ -19,21 +19,24 @@ class Weights:
 
     def __init__(self, active: Floats) -> None:
         self._active = active
-        self._proposals = [np.tile(active, (HALVES, 1))]
+        self._proposals = [np.tile(active, (FITS, 1))]
 
-    def propose(self, held: Floats, halves: Ints, expected: Floats, wanted: Floats) -> Floats:
-        """The held-out scores under the next proposal: (halves, states, windows).
+    def propose(self, held: list[Floats], expected: Floats, wanted: Floats) -> None:
+        """Add a proposal for each fit. Its probabilities are 0 for the windows outside it."""
+        steps = []
+        for scores, own in zip(held, expected, strict=True):
+            count = max(1.0, own.sum())
+            slope = np.tensordot(scores, wanted * own.any(axis=0) - own, 2) / count
+            mean = np.einsum("jhn,hn->jn", scores, own)
+            curvature = (np.einsum("jhn,jhn,hn->j", scores, scores, own) - (mean**2).sum(1)) / count
+            steps.append(np.maximum(slope, 0) / (np.maximum(curvature, 0) + _LEAST_CURVATURE))
+        self._proposals.append(np.array(steps) * self._active)
 
-        `expected` are the windows' probabilities under their own half's weights so far.
-        """
-        members = np.eye(HALVES)[halves]
-        members /= np.maximum(members.sum(axis=0), 1)
-        slope = np.einsum("jhn,hn->jn", held, wanted - expected) @ members
-        mean = np.einsum("jhn,hn->jn", held, expected)
-        curvature = (np.einsum("jhn,jhn,hn->jn", held, held, expected) - mean**2) @ members
-        step = np.maximum(slope, 0) / (np.maximum(curvature, 0) + _LEAST_CURVATURE)
-        self._proposals.append(step.T * self._active)
-        return np.asarray(np.tensordot(self._proposals[-1], held, 1))
+    def scores(self, held: list[Floats]) -> Floats:
+        """The held-out scores under the last proposal: (fits, states, windows)."""
+        return np.array(
+            [np.tensordot(w, own, 1) for w, own in zip(self._proposals[-1], held, strict=True)]
+        )
 
     @property
     def count(self) -> int:
@@ -41,5 +44,5 @@ class Weights:
         return len(self._proposals)
 
     def mixed(self, mix: Floats) -> Floats:
-        """The weights, given the part of each proposal and half in them."""
-        return np.asarray(np.einsum("pk,pkj->j", mix, self._proposals))
+        """The weights, given the part of each proposal in the last fit."""
+        return np.asarray(mix @ np.array(self._proposals)[:, -1])

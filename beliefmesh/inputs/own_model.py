@@ -107,7 +107,9 @@ def _from_file(path: Path, name: str) -> Any:
 
 
 def _by_value(model: Model) -> bytes:
-    module = sys.modules[type(model).__module__]
+    # Pickle credits a ufunc to the first module that has it, which must not be the user's.
+    name = type(model).__module__
+    module = sys.modules[name] = sys.modules.pop(name)
     cloudpickle.register_pickle_by_value(module)
     try:
         return bytes(cloudpickle.dumps(model))

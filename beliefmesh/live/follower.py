@@ -16,7 +16,7 @@ from beliefmesh.storage import durable
 from protocol import limits
 from protocol.errors import InputError
 from protocol.full_disk import Patience
-from protocol.messages import Gap, GapCause, Terms, TimeStyle, Trouble
+from protocol.messages import Gap, GapCause, TimeStyle, Trouble, Welcome
 
 FORMAT = 2
 
@@ -72,11 +72,14 @@ class Stored(Struct):
 class Follower:
     """The feed of a live agent."""
 
-    def __init__(self, path: Path, data: Data, arrivals: Arrivals, terms: Terms) -> None:
+    def __init__(self, path: Path, data: Data, arrivals: Arrivals, welcome: Welcome) -> None:
+        terms = welcome.terms
         self._path, self._data, self._arrivals, self._memory = path, data, arrivals, terms.memory
         self._most_ahead = 3 * (limits.MAX_BACKLOG_ROWS + terms.window)
         self.interval = arrivals.interval
         self._mark, self._tally = resumed(path, data, arrivals.replayable)
+        if welcome.returning and not arrivals.replayable and not path.exists():
+            self._tally = self._tally.with_gaps(["afresh"])
         self._columns = data.coding.columns if isinstance(data, Site) else None
         self._digest, self._released, self._patience = data.digest(), 0, Patience()
         self._unstored: tuple[bytes, Tally] | None = self._mark, self._tally

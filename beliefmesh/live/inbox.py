@@ -33,4 +33,4 @@ class Inbox:
 
     def follow(self, state: Path, data: Data, welcome: Welcome) -> Follower:
         """The feed of the agent whose inbox this is."""
-        return Follower(state, data, self, welcome.terms)
+        return Follower(state, data, self, welcome)

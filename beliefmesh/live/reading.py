@@ -56,7 +56,7 @@ class Followed:
     def follow(self, name: str, notify: Notify, data: Data, welcome: Welcome) -> Follower:
         """The feed of an agent that reads this source itself."""
         state = state_path(state_folder(welcome.run), name)
-        return Follower(state, data, Reader(self, [data], state, notify), welcome.terms)
+        return Follower(state, data, Reader(self, [data], state, notify), welcome)
 
 
 class _Mark(Struct, omit_defaults=True):

@@ -45,6 +45,8 @@ class Outcomes:
     """Arrays are by window."""
 
     highest: Ints
+    best: Ints
+    """The highest that is not rejected."""
     rejected: Bools
     outcome: Array
     alone: dict[str, Ints]
@@ -73,6 +75,7 @@ def by_calibration(
     alone = _highest(np.add.reduceat(own["scores"], firsts).swapaxes(1, 2), tested)
     return Outcomes(
         _highest(sums["scores"], tested),
+        rulings.leaders.argmax(axis=1),
         rulings.rejected,
         rulings.outcome,
         dict(zip(site.coding.columns, alone, strict=True)),
@@ -95,7 +98,14 @@ def by_the_paper(
     alone = {name: _highest(own, tested) for name, own in scores.items()}
     rejected = judgement.verdicts == "rejected"
     return Outcomes(
-        _highest(beliefs, tested[kept]), rejected, judgement.outcome, alone, models, None, []
+        _highest(beliefs, tested[kept]),
+        judgement.best,
+        rejected,
+        judgement.outcome,
+        alone,
+        models,
+        None,
+        [],
     )
 
 

@@ -166,6 +166,12 @@ def _remarks(result: Record) -> list[str]:
             f"Held-out windows of the evidence rank their own state first in "
             f"{result.held_out_accuracy:.0%} of cases."
         )
+    stray = sum(window["outcome"] == "none" for window in result.timeline)
+    if stray and result.outcome == "identified" and not result.settings["follow"]:
+        remarks.append(
+            f"The alarms in {stray:,} of {len(result.timeline):,} windows are few and mild enough "
+            "to be chance."
+        )
     rivals = [n for n, v in result.verdicts.items() if v != "rejected" and n != result.best]
     if result.outcome == "identified" and rivals and not result.standing:  # an earlier release's
         remarks.append(

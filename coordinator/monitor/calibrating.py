@@ -45,14 +45,14 @@ def calibrate(plan: Plan) -> Steps[tuple[Calibration, Total]]:
     pieces = np.maximum(pieces, 1)
     wanted = fitting.targets(tested, design.slots, pieces)
     halves = (held["halves"] > len(aligned) / 2 + 0.25).astype(int)
-    mix, unseen = np.full((1, HALVES), 1 / HALVES), held["scores"]
+    mix, unseen = np.ones(1), held["scores"]
     if design.weighted and aligned.all() and len(np.unique(halves[wanted.any(axis=0)])) > 1:
-        mix, unseen = yield from _fit_weights(design, unseen, wanted, halves, tested)
+        mix, unseen = yield from _fit_weights(design, wanted, halves, tested)
     temperature = fitting.best_mix(unseen[None], wanted)[0]
     bound = _SENSORS_SHARE * plan.alpha / max(1, round(float(held["channels"])))
     return Calibration(
         window,
-        {"mix": temperature * mix.ravel(), "bound": np.array([bound])},
+        {"mix": temperature * mix, "bound": np.array([bound])},
         tested,
         held["trust"],
         freedom,
@@ -91,28 +91,22 @@ def _hold_out(
 
 
 def _fit_weights(
-    design: Design, scores: Floats, wanted: Floats, halves: Floats, tested: Bools
+    design: Design, wanted: Floats, halves: Floats, tested: Bools
 ) -> Steps[tuple[Floats, Floats]]:
     """The mix of the sites' proposals, and each held-out window's scores under the other half's.
 
-    Only those scores say how well the weights do on new windows.
+    Only those scores say how well such weights do on new windows.
     """
-    proposals, inside = [np.stack([scores] * HALVES)], halves == np.arange(HALVES)[:, None]
+    inside = np.vstack([halves == np.arange(HALVES)[:, None], halves >= 0]) & wanted.any(axis=0)
+    proposals = []
+    given: Given = {}
     while True:
-        so_far = np.array(proposals)
-        mix = np.array(
-            [fitting.best_mix(so_far[:, k], wanted * inside[k]) for k in range(HALVES)]
-        ).T
-        by_half = np.einsum("pk,pkhn->khn", mix, so_far)
-        if len(proposals) > _WEIGHT_STEPS:
-            unseen = np.einsum("khn,kn->hn", by_half, ~inside)
-            return mix / HALVES, unseen
-        expected = fitting.probabilities(np.einsum("khn,kn->hn", by_half, inside), tested)
-        given = {
-            "halves": 1.0 * halves,
-            "expected": expected * wanted.any(axis=0),
-            "wanted": wanted,
-        }
-        flat = {name: array.ravel() for name, array in given.items()}
-        found, _ = yield from ask("weights", design.proposal(), flat)
+        found, _ = yield from ask("weights", design.proposal(), given)
         proposals.append(found["scores"])
+        by_fit = np.stack(proposals, axis=1)
+        mixes = [fitting.best_mix(own, wanted * at) for own, at in zip(by_fit, inside, strict=True)]
+        scores = np.einsum("kp,kphn->khn", mixes, by_fit)
+        if len(proposals) > _WEIGHT_STEPS:
+            return mixes[-1], np.einsum("khn,kn->hn", scores[:HALVES], ~inside[:HALVES])
+        expected = np.array([fitting.probabilities(own, tested) for own in scores])
+        given = {"expected": (expected * inside[:, None]).ravel(), "wanted": wanted.ravel()}

@@ -11,7 +11,7 @@ from protocol.arrays import Array, Bools, Floats
 
 CLEAR = 0.9
 """The probability that a state needs in order to be named."""
-_PLAUSIBLE = 0.05
+_PLAUSIBLE = 0.02
 _CLEARLY_OFF = 9.0  # a sensor's distance, which is beyond its usual 99%
 
 
@@ -45,6 +45,8 @@ def rule_on(calibration: Calibration, sums: dict[str, Floats], alpha: float) -> 
     near = calibration.chances(distances, least_freedom=1) >= _PLAUSIBLE
     doubted = ~tested | (calibration.scarce & near & ~rejected)
     clear = (probabilities > CLEAR) & usual & ~rejected
+    for pair in calibration.confused:  # a lead over such a rival is no more than luck
+        clear[:, pair] &= rejected[:, pair[::-1]]
     named = clear.any(axis=1) & ~(doubted & ~clear).any(axis=1)
     outcome = np.select(
         [named, (rejected | ~tested).all(axis=1)], ["identified", "none"], "undecided"

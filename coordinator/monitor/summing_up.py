@@ -15,6 +15,7 @@ from coordinator.timeline import Judged
 from protocol.arrays import Bools, Floats
 
 _BY_CHANCE = 0.05
+_SUSPECT = 0.1  # at this level, a rejection is not firm, but keeps a recording from being named
 _LONGEST_BY_CHANCE = 2  # rejected windows in a row
 
 
@@ -53,7 +54,8 @@ def sum_up(windows: list[Judged], window: int, alpha: float) -> tuple[Judged, li
         named = np.array([own.outcome == "identified" for own in heard])
         same = named & [own.best == whole.best for own in heard]
         against = (chances[shown[0]] < alpha) | (named & ~same)
-        clean = _by_chance(against, count, alpha) and not (named & ~same).any()
+        suspect = _firm(chances[shown[0]], count, max(alpha, _SUSPECT)) & against
+        clean = _by_chance(against, count, alpha) and not (suspect | (named & ~same)).any()
         if clean and 2 * same.sum() >= len(heard) == len(windows):
             whole.outcome, against = "identified", strange
     if 2 * len(heard) < len(windows) and whole.outcome == "undecided":

@@ -109,11 +109,13 @@ def _doubts(
         if lacking := [state for state in left if left[state] == f"{why} evidence"]:
             parts.append(f"{sentence} evidence for {listing(lacking)}.")
     pairs = [(names[one], names[other]) for one, other in calibration.confused]
-    parts += _confusion([pair for pair in pairs if set(pair) <= left.keys()])
+    parts += _confusion(
+        [pair for pair in pairs if judged.best in pair and _both_stand(plan, judged, pair)]
+    )
     if odd:
         parts.append(
             f"{len(odd):,} of {len(windows):,} windows speak against {judged.best}, first at "
-            f"{where(odd[0])}: too many for chance, but too few or too mild to show a change."
+            f"{where(odd[0])}: more than chance explains, but too little to show a change."
         )
     if gaps := [window for window in windows if window.outcome == "no-data"]:
         parts.append(
@@ -127,6 +129,10 @@ def _doubts(
             else f"The likeliest is {judged.best}, at {probability:.0%}."
         )
     return parts
+
+
+def _both_stand(plan: Plan, judged: Judged, pair: tuple[str, str]) -> bool:
+    return all(judged.chances.get(state, 1) >= plan.alpha for state in pair)
 
 
 def _confusion(pairs: list[tuple[str, str]]) -> list[str]:

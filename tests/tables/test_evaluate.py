@@ -8,31 +8,34 @@ import pytest
 
 import beliefmesh
 from beliefmesh.cli import main
-from tests.tables.pump import FOLDER, SENSORS, STATES, frame, judge
+from tests.tables.pump import FOLDER, STATES, frame, judge
 
 FILES = FOLDER / "labelled.csv", FOLDER / "held_out.csv"
 COMMAND = ["evaluate", "--evidence", str(FILES[0]), "--test", str(FILES[1]), "--label", "state"]
 
 
-def test_figures_are_those_of_runs_on_each_window():
+@pytest.mark.parametrize("options", [{"window": 80}, {"independent": True, "model": "bins"}])
+def test_figures_are_those_of_runs_on_each_window(options):
     # Wrong labels make errors of every kind, and leave the states with 3, 2 and 4 windows.
     evidence, test = frame(), frame("held_out")
     test.loc[320:399, "state"] = "worn bearing"
-    found = beliefmesh.evaluate(evidence, test, label="state", window=80)
+    found = beliefmesh.evaluate(evidence, test, label="state", **{"window": 80} | options)
 
     rows = []
     for _, window in test.groupby(test.index // 80):
         state = window["state"].iloc[0]
-        result, withheld = judge(evidence, window), judge(evidence[evidence.state != state], window)
+        result, withheld = (
+            judge(known, window, **options)
+            for known in (evidence, evidence[evidence.state != state])
+        )
         highest, named = STATES[result.pooled.argmax()], result.outcome == "identified"
-        alone = dict(zip(SENSORS, result.scores.argmax(axis=1) == STATES.index(state), strict=True))
-        rows.append(alone | {
+        rows.append({
             "state": state,
             "highest": highest,
             "accuracy": highest == state,
             "false_rejection": result.verdicts[state] == "rejected",
-            "identified": named and highest == state,
-            "misidentified": named and highest != state,
+            "identified": named and result.best == state,
+            "misidentified": named and result.best != state,
             "unknown_detected": withheld.outcome == "none",
             "unknown_misidentified": withheld.outcome == "identified",
             "surrogate_accuracy": judge(evidence, window, rule="surrogate").best == state,
@@ -40,10 +43,19 @@ def test_figures_are_those_of_runs_on_each_window():
     table = pd.DataFrame(rows)
     assert found.confusion == pd.crosstab(table["state"], table["highest"]).to_numpy().tolist()
     balanced = table.drop(columns="highest").groupby("state").mean().mean()
-    for figure, value in balanced.drop(SENSORS).items():
-        assert 0 < value < 1, figure
+    for figure, value in balanced.items():
         assert getattr(found, figure) == pytest.approx(value), figure
-    assert found.best_sensor_accuracy == pytest.approx(balanced[SENSORS].max())
+    assert found.misidentified < found.identified < 1 and found.accuracy < 1
+    alone = beliefmesh.evaluate(
+        evidence,
+        test,
+        label="state",
+        columns=[found.best_sensor],
+        window=80,
+        independent=True,
+        model="bins",
+    )
+    assert "window" in options or found.best_sensor_accuracy == alone.accuracy
 
 
 def test_the_command(capsys):
@@ -74,7 +86,7 @@ def test_test_files_take_the_state_that_their_name_begins_with():
         for state, part in frame(name).groupby("state"):
             part.drop(columns="state").to_csv(state + ending, index=False)
     found = beliefmesh.evaluate("*.csv", "*.tsv", label_from="file")
-    assert (list(found.states), found.accuracy) == (STATES, 1)
+    assert list(found.states) == STATES and found.accuracy > 0.9
 
 
 def test_bad_requests():

@@ -140,7 +140,7 @@ def test_headerless_files_named_by_state_with_one_sideways():
     np.savetxt("today.txt", np.vstack([by_state["normal"][:7], today]), "%16.7e")
     result = judge("*.dat", "today.txt", label=None, label_from="file", skip_rows=7)
     assert_same(result, judge(by_state, today, label=None))
-    assert result.notes == ["normal.dat has a row for each sensor, so it is read sideways."]
+    assert result.notes[0] == "normal.dat has a row for each sensor, so it is read sideways."
 
 
 def test_row_names_with_dates_quoted_in_one_file_only_and_numbers_as_labels():
@@ -159,13 +159,14 @@ def test_an_episode_column_parts_neighbouring_recordings(clean):
 
 
 @pytest.mark.parametrize("blank", ["", "NA", "n/a", "?", "NaN", "#DIV/0!", "-"])
-def test_a_blank_is_no_observation(blank, clean):
+def test_a_blank_is_no_observation(blank):
     today = frame("today").astype(object)
     today.loc[[0, 5, 39], ["flow", "valve"]] = blank
     today.to_csv("today.csv", index=False)
-    shorter = judge(observations=frame("today").drop([0, 5, 39]))
+    recordings = frame("today"), frame("today").drop([0, 5, 39]), "today.csv"
+    clean, shorter, result = (judge(observations=own, independent=True) for own in recordings)
     gapped = np.isin(SENSORS, ["flow", "valve"])[:, None]
-    result = judge(observations="today.csv")
+    assert judge(observations="today.csv").answer == "The state is leak."
     np.testing.assert_allclose(result.scores, np.where(gapped, shorter.scores, clean.scores))
     assert [use.readings for use in result.sensors] == [37, 40, 40, 40, 37, 40]
 

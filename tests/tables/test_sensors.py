@@ -20,8 +20,8 @@ def test_the_command_names_the_state_the_models_and_what_it_left_out(capsys):
     assert main(["simulate", *map(str, files), "--label", "state", "--no-report"]) == 0
     shown = capsys.readouterr().out
     assert "The state is leak." in shown
-    assert "Model episodic-gaussian: flow, pressure, temperature, vibration, knocks (rho" in shown
-    assert "Model episodic-categorical: valve" in shown
+    assert "Model windows: flow, pressure, temperature, vibration, valve, knocks (40" in shown
+    assert "evidence is aligned" in shown
     assert "Left out time: it holds times." in shown
 
 
@@ -70,16 +70,16 @@ def test_identical_columns_count_once():
     assert "Left out kelvin: it repeats temperature." in result.notes
 
 
-def test_a_symbol_never_seen_counts_against_every_state():
+def test_a_symbol_never_seen_is_an_alarm():
     result = judge(observations=frame("today").assign(valve="jammed"))
-    assert (result.scores[SENSORS.index("valve")] < 0).all()
+    assert (result.outcome, result.alarms) == ("none", ["valve"])
     assert "Symbols that the evidence lacks were observed in valve." in result.notes
 
 
 def test_a_constant_sensor_tells_its_value_from_any_other():
     evidence, today = both(lambda table: table.assign(volts=24.0))
-    same, other = (judge(evidence, today.assign(volts=v)).scores[-1] for v in (24.0, 12.0))
-    assert (same > 0).all() and (other < 0).all()
+    same, other = (judge(evidence, today.assign(volts=v)) for v in (24.0, 12.0))
+    assert (same.answer, other.alarms) == ("The state is leak.", ["volts"])
 
 
 def test_blank_evidence_is_no_evidence():
@@ -89,7 +89,7 @@ def test_blank_evidence_is_no_evidence():
     result = judge(evidence)
     assert result.scores[0, result.hypotheses.index("leak")] == 0
     assert "without a label are left out (1)" in result.notes[0]
-    assert "The evidence for nromal is scarce" in result.notes[1]
+    assert any("The evidence for nromal is scarce" in note for note in result.notes)
 
 
 def test_one_state_may_have_many_times_the_rows_of_another():
@@ -98,16 +98,14 @@ def test_one_state_may_have_many_times_the_rows_of_another():
     assert judge(pd.concat([evidence, *[common] * 17])).best == "leak"
 
 
-def test_shuffled_evidence_takes_rho_from_the_observations():
+def test_shuffled_evidence_does_not_reject_readings_for_their_order():
     result = judge(frame().sample(frac=1, random_state=0))
-    flow = result.sensors[0]
-    assert (flow.rho_from, result.best) == ("observations", "leak")
-    assert flow.rho > 0.2 and flow.effective < 5
+    assert result.best == "leak" and not result.alarms
 
 
 def test_a_long_recording_is_absorbed_in_batches_with_the_same_answer():
     long = pd.concat([frame("today")] * 10)
-    batched, singly = judge(observations=long), judge(observations=long, batch=1)
+    batched, singly = (judge(observations=long, independent=True, batch=n) for n in (None, 1))
     assert (batched.rounds, singly.rounds) == (100, 400)
     assert_same(batched, singly)
 
@@ -128,7 +126,9 @@ def test_two_agents_cannot_share_a_column():
 
 
 def test_ignored_and_absent_columns_are_reported():
-    result = judge(observations=frame("today").drop(columns="knocks"), ignore="valve")
+    options = {"observations": frame("today").drop(columns="knocks"), "ignore": "valve"}
+    assert judge(**options).silent == ["knocks"]
+    result = judge(**options, independent=True)
     assert result.agents == SENSORS[:4]
     assert result.notes[1:] == [
         "Left out valve: it is ignored.",
@@ -145,7 +145,7 @@ def test_a_saved_run_keeps_its_sensors_and_notes():
 @pytest.mark.parametrize(
     ("options", "complaint"),
     [
-        ({"label": None}, "Give --label"),
+        ({"label": None}, "give --label state"),
         ({"label": ["a", "b"]}, "2 labels for 720 rows"),
         ({"observations": None}, "no observations"),
         ({"observations": pd.DataFrame({"other": [1.0]})}, "no sensor to use"),

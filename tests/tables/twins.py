@@ -11,7 +11,7 @@ import numpy as np
 from beliefmesh.config.experiment import load_experiment
 from beliefmesh.config.options import TableSpec
 from beliefmesh.inputs.study import open_study
-from beliefmesh.inputs.table_agents import survey
+from beliefmesh.inputs.survey import survey
 from beliefmesh.live.reading import Followed, Reader
 from beliefmesh.tables.recordings import read_labelled, read_observations
 
@@ -69,7 +69,7 @@ def live(evidence, observations, step=2**14, **options):
     """Feed standard input `step` bytes at a time, and close it."""
     agents, data = live_agents(evidence, **options), Path(observations).read_bytes()
     spec = TableSpec(**{k: options[k] for k in ("decimal", "encoding", "blank") if k in options})
-    names = [name for agent in agents for name in agent.model.coding.columns]
+    names = [name for agent in agents for name in agent.coding.columns]
     notices, parts, mark = [], [[] for _ in agents], b""
 
     def poll():
@@ -78,7 +78,7 @@ def live(evidence, observations, step=2**14, **options):
         while arrivals := reader.arrivals(mark):
             mark = arrivals[0].end
             for part, arrival in zip(parts, arrivals, strict=True):
-                part.extend(np.frombuffer(arrival.readings))
+                part.extend(np.frombuffer(arrival.readings)[::2])  # each has its time after it
             reader.attend([mark])
 
     with standard_input() as pipe:
