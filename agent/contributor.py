@@ -34,6 +34,10 @@ class Contributor(ABC):
     def hold(self, tally: Tally) -> None:
         """In a live run, take this for all that has been observed."""
 
+    @abstractmethod
+    def own_scores(self) -> Floats | None:
+        """Its part in the last beliefs, by hypothesis, for its own site to see."""
+
     def growth(self, rounds: int) -> Floats:
         """Observe for `rounds`, and give the vector's growth in each: (rounds, size, agents)."""
         raise WireError("it asks for observations in a sum that has none")

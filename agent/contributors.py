@@ -24,7 +24,7 @@ class Scores(Contributor):
         self.recorded_rounds = self._learner.recorded_rounds
 
     def vector(self, asked: Sum, observed: int) -> Floats:
-        if asked.growing:
+        if not self._tally:
             self._learner.seek(observed)
         return self._learner.scores
 
@@ -34,6 +34,9 @@ class Scores(Contributor):
     def findings(self) -> list[Findings]:
         found = audit(self._learner)
         return [self._tally.stamped(found[0])] if self._tally else found
+
+    def own_scores(self) -> Floats:
+        return self._learner.scores[:: self._learner.terms.trials, 0]
 
     def hold(self, tally: Tally) -> None:
         self._tally = tally

@@ -1,8 +1,9 @@
 """One agent's private data, as it is handed over: arrays, never files."""
 
 import hashlib
-from dataclasses import dataclass
-from typing import TypeAlias
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -42,6 +43,24 @@ class AgentData:
     def coding(self) -> Coding | None:
         """How its table's cells become readings; None if it is given symbols."""
         return self.model.coding if isinstance(self.model, Panel) else None
+
+    @property
+    def notes(self) -> Sequence[str]:
+        """What was left out of its own files, and why."""
+        return self.model.notes if isinstance(self.model, Panel) else ()
+
+    def among(self, places: list[int], hypotheses: int) -> "AgentData":
+        """The same data, where its hypotheses have these places among more."""
+
+        def widened(rows: Any) -> Any:
+            if rows is None or places == [*range(hypotheses)]:
+                return rows
+            wide = np.zeros((hypotheses, rows.shape[1]), rows.dtype)
+            wide[places] = rows
+            return wide
+
+        names = "evidence", "likelihoods", "evidence_sizes"
+        return replace(self, **{name: widened(getattr(self, name)) for name in names})
 
     def digest(self) -> bytes:
         """A hash that changes whenever the data do."""

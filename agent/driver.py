@@ -6,6 +6,7 @@ import os
 import secrets
 import threading
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import zmq
 
@@ -14,9 +15,18 @@ from agent.links import TICK_MS, Contact, Links, dial_coordinator
 from agent.machine import AgentMachine, Follow, Identity
 from protocol import limits, wire
 from protocol import messages as m
+from protocol.arrays import Floats
 from protocol.clock import Clock
 from protocol.errors import InputError, RunError, WireError
 from protocol.sockets import NOW, Context
+
+
+class Ending(NamedTuple):
+    """The coordinator's last message, and what only this agent knows."""
+
+    stop: m.Stop
+    hypotheses: list[str]
+    scores: Floats | None
 
 
 def serve(
@@ -27,8 +37,9 @@ def serve(
     restarts: int = 0,
     salt: bytes = b"",
     follow: Follow | None = None,
-) -> m.Stop:
-    """Take part in one run, and give its last message. `load` may take its time.
+    reveals: bool = True,
+) -> Ending:
+    """Take part in one run. `load` may take its time.
 
     The coordinator gets a hash of the data. A secret `salt` keeps it from testing guesses.
     """
@@ -40,8 +51,8 @@ def serve(
         with _heartbeat(context, contact, m.Alive(name, session)):
             data = load()
             fingerprint = hmac.digest(salt, data.digest(), "sha256").hex()
-            me = Identity(name, hypotheses, session, os.getpid(), restarts, fingerprint)
-            stop = _drive(AgentMachine(me, data, links, contact.join_wait, follow), links)
+            me = Identity(name, hypotheses, session, os.getpid(), restarts, fingerprint, reveals)
+            ending = _drive(AgentMachine(me, data, links, contact.join_wait, follow), links)
         farewell.reason = "done"
     except InputError:
         farewell.reason = "bad input"
@@ -55,10 +66,10 @@ def serve(
         links.tell(farewell)
         links.close()
         context.destroy()
-    return stop
+    return ending
 
 
-def _drive(machine: AgentMachine, links: Links) -> m.Stop:
+def _drive(machine: AgentMachine, links: Links) -> Ending:
     clock = Clock()
     while machine.stop is None:
         machine.tick(clock.now())
@@ -72,7 +83,8 @@ def _drive(machine: AgentMachine, links: Links) -> m.Stop:
             machine.on_message(wire.decode_from_coordinator(links.control.recv()), clock.now())
         if machine.stop is None:
             links.require_admission(clock.now())
-    return machine.stop
+    hypotheses = machine.welcome.terms.hypotheses if machine.welcome else []
+    return Ending(machine.stop, hypotheses, machine.own_scores())
 
 
 @contextlib.contextmanager

@@ -60,6 +60,7 @@ class Links:
         self.poller.register(self.control, zmq.POLLIN)
         self._outbound: Socket | None = None
         self._gate: keys.Gate | None = None
+        self._address, self._relayed, self._admitted = "", False, False
         self._route_numbers = itertools.count(1)
         self._failed_handshakes: list[float] = []
 
@@ -76,24 +77,20 @@ class Links:
             self.control.send(wire.encode(message), NOW)
 
     def listen(self, welcome: m.Welcome) -> str:
-        contact = self._contact
-        self._keys = welcome.keys
-        self._receive = self.inbound.recv
-        self.inbound.maxmsgsize = wire.MAX_SHARE_BYTES + _HANDSHAKE_BYTES
-        if contact.key:
-            if len(welcome.keys) != len(welcome.names):
-                raise WireError("the welcome's keys do not add up")
-            self._senders: dict[object, int] = {
-                key: index for index, key in enumerate(welcome.keys)
-            }
-            self._gate = keys.Gate(self._context, self.inbound, contact.key.pair, welcome.keys)
-            self.receive = self._receive_verified  # type: ignore[method-assign]
-        address = bind(self.inbound, contact.listen)
-        self.poller.register(self.inbound, zmq.POLLIN)
+        contact, self._keys = self._contact, welcome.keys
+        if contact.key and len(welcome.keys) != len(welcome.names):
+            raise WireError("the welcome's keys do not add up")
+        self._senders: dict[object, int] = {key: index for index, key in enumerate(welcome.keys)}
+        if self._gate:
+            self._gate.allowed = frozenset(welcome.keys)
+        address = self._address = self._address or self._bind(welcome)
         if contact.advertise:
             host, port = contact.advertise
             return addresses.endpoint(host, port or addresses.split(address)[1])
         return address
+
+    def expect_relays(self) -> None:
+        self._relayed = True
 
     def connect(self, addresses: list[str]) -> None:
         if self._outbound is not None:
@@ -137,7 +134,8 @@ class Links:
                     "that was made for this network, or have the public half admitted."
                 )
             if event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
-                failed.clear()
+                self._admitted = True
+            if self._admitted:  # so whatever answers now stands in for an absent coordinator
                 continue
             failed.append(now)
             given_up = event == zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
@@ -147,7 +145,18 @@ class Links:
                     "for another coordinator key, or something else listens on that port."
                 )
 
+    def _bind(self, welcome: m.Welcome) -> str:
+        self._receive = self.inbound.recv
+        self.inbound.maxmsgsize = wire.MAX_SHARE_BYTES + _HANDSHAKE_BYTES
+        if key := self._contact.key:
+            self._gate = keys.Gate(self._context, self.inbound, key.pair, welcome.keys)
+            self.receive = self._receive_verified  # type: ignore[method-assign]
+        self.poller.register(self.inbound, zmq.POLLIN)
+        return bind(self.inbound, self._contact.listen)
+
     def _receive_verified(self) -> m.Share | None:
+        if self._relayed and self.inbound not in dict(self.poller.poll(TICK_MS)):
+            return None
         try:
             frame = self.inbound.recv(copy=False)
             share = wire.decode_share(frame.bytes)

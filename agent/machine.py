@@ -4,10 +4,12 @@ Nothing here is acknowledged or timed out. Whenever the agent is stuck it says w
 coordinator repeats what is missing; so every instruction is harmless to repeat.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from typing import TYPE_CHECKING, Protocol, TypeAlias
 
+from agent.contributor import Contributor
 from agent.contributors import open_contributor
 from agent.data import Data
 from agent.mixer import Mixer, Peers
@@ -15,10 +17,11 @@ from agent.tally import Feed, Tally
 from protocol import limits
 from protocol import messages as m
 from protocol.arrays import Floats
-from protocol.errors import InputError, RunError, WireError
-from protocol.wire import pack_share
+from protocol.errors import InputError, RunError, WireError, listing
 
-_PING = 0  # the round of a share that only shows that its link works
+if TYPE_CHECKING:
+    from agent.detours import Detours
+    from agent.masks import Masked
 
 Follow: TypeAlias = Callable[[Data, m.Welcome], Feed]
 
@@ -30,10 +33,13 @@ class Ports(Peers, Protocol):
         """Send to the coordinator."""
 
     def listen(self, welcome: m.Welcome) -> str:
-        """Admit the run's agents, and give the address at which they reach this one."""
+        """Admit the run's agents alone, and give the address at which they reach this one."""
 
     def connect(self, addresses: list[str]) -> None:
         """Drop all connections to peers, and use these addresses from now on."""
+
+    def expect_relays(self) -> None:
+        """From now on, `receive` must also give way to a message from the coordinator."""
 
 
 @dataclass(frozen=True)
@@ -46,33 +52,30 @@ class Identity:
     pid: int
     restarts: int
     fingerprint: str
+    reveals: bool = True
+    """Whether it agrees to take part without masks."""
 
 
 class AgentMachine:
     """Says hello, joins, mixes as instructed and reports, until it is told to stop."""
 
     def __init__(
-        self,
-        me: Identity,
-        data: Data,
-        ports: Ports,
-        join_wait: float,
-        follow: Follow | None = None,
+        self, me: Identity, data: Data, ports: Ports, join_wait: float, follow: Follow | None = None
     ) -> None:
         self.me = me
         self.feed: Feed | None = None
-        self._follow = follow
+        self.mixer: Mixer | None = None
+        self.stop: m.Stop | None = None
+        self.welcome: m.Welcome | None = None
+        self._data, self._ports, self._follow = data, ports, follow
+        self._patience = math.inf if follow else join_wait
         # Scores stay as they were at the epoch's start, whatever arrives while it settles.
         self._frozen: Tally | None = None
         self._news = False
         self._trouble: m.Trouble | None = None
-        self.mixer: Mixer | None = None
-        self.stop: m.Stop | None = None
-        self._data, self._ports, self._patience = data, ports, join_wait
-        self._join: m.Join | None = None
+        self._detours: Detours | None = None
+        self._masks: Masked | None = None
         self._early: list[m.Share] = []
-        self._probe: list[int] = []
-        self._heard: set[int] = set()
         self._position = (0, 0)
         self._last_news = self._next_call = 0.0
 
@@ -86,6 +89,8 @@ class AgentMachine:
         if self.feed and self.feed.interval and self._poll(self.feed) is not self._frozen:
             self._next_call = self._next_call if self._news else now
             self._news = True
+        if self._detours:
+            self._detours.tick(now)
         if now - self._last_news > self._patience:
             raise RunError(
                 f"The coordinator has not answered {me.name} for {self._patience:g} s. "
@@ -94,36 +99,40 @@ class AgentMachine:
         if now < self._next_call:
             return
         self._next_call = now + limits.HEARTBEAT_SECONDS
-        if self._join is None:
-            self._ports.tell(m.Hello(me.name, me.session, m.VERSION, me.hypotheses))
+        if self.welcome is None:
+            self._ports.tell(m.Hello(me.name, me.session, m.VERSION))
             return
         self._ports.tell(self._join)  # the coordinator may have restarted
         missing = mixer.missing if mixer else []
-        heard = sorted(self._heard)
         self._ports.tell(
-            m.Waiting(me.name, me.session, *position, missing, heard, self._news, self._trouble)
+            m.Waiting(me.name, me.session, *position, missing, self._news, self._trouble)
         )
-        self._ping()
+
+    @property
+    def relayed(self) -> list[int]:
+        """The peers that it reaches only through the coordinator."""
+        return self._detours.relayed if self._detours else []
 
     def on_share(self, share: m.Share) -> None:
         """Take a share that the mixer did not receive itself, or could not use."""
         run, epoch, number, sender, _ = share
-        if run != self._run:
+        if self.welcome is None or run != self.welcome.run:
             return
-        if epoch > (self.mixer.epoch if self.mixer else 0):
+        if number == m.PING:
+            if self._detours:
+                self._detours.on_ping(sender)
+        elif epoch > (self.mixer.epoch if self.mixer else 0):
             # A peer has heard of the next epoch first.
             if len(self._early) < self._most_early:
                 self._early.append(share)
         elif self.mixer and epoch == self.mixer.epoch:
-            if number == _PING:
-                self._heard.add(sender)
-            else:
-                self.mixer.add_share(share)
+            self.mixer.add_share(share)
 
     def on_message(self, message: m.CoordinatorMessage, now: float) -> None:
         """Follow an instruction."""
         self._last_news = now
-        me, mixer = self.me, self.mixer
+        me, mixer, detours = self.me, self.mixer, self._detours
+        edition = self.welcome.edition if self.welcome else None
         match message:
             case m.Refused():
                 raise InputError(f"The coordinator refused {me.name}: {message.reason}")
@@ -131,16 +140,29 @@ class AgentMachine:
                 self.stop = message
                 if self.feed and not message.error:
                     self.feed.discard()
-            case m.Welcome() if self._join is None:
-                self._ports.tell(self._prepare(message))
-            case m.Epoch() if self._join and message.number > (mixer.epoch if mixer else 0):
-                self._begin_epoch(message)
+            case m.Welcome() if message.edition != edition:
+                self._prepare(message)
+            case m.Epoch() if message.edition == edition:
+                if message.number > (mixer.epoch if mixer else 0):
+                    self._begin_epoch(message)
             case m.Window() if mixer and message.epoch == mixer.epoch:
                 mixer.add_window(message)
             case m.Resend() if mixer and message.epoch == mixer.epoch:
+                if detours and mixer.has_sent(message.round):
+                    detours.doubt(message.target)
                 mixer.resend(message.round, message.target)
             case m.Collect() if mixer and message.epoch == mixer.epoch:
                 self._send_findings(mixer.epoch)
+            case m.Doubt() if detours:
+                detours.doubt()
+            case m.Relayed() if detours:
+                self._ports.expect_relays()
+                if share := detours.open(message.sender, message.sealed):
+                    self.on_share(share)
+
+    def own_scores(self) -> Floats | None:
+        """Its own part in the last beliefs, which it may show at its own site."""
+        return self._contributor.own_scores() if self.welcome else None
 
     def _send_findings(self, epoch: int) -> None:
         me = self.me
@@ -152,55 +174,104 @@ class AgentMachine:
             self._trouble, self._next_call = tally.trouble, 0.0
         return tally
 
-    def _prepare(self, welcome: m.Welcome) -> m.Join:
-        me, terms = self.me, welcome.terms
-        if me.name not in welcome.names or len(welcome.names) != terms.agents:
-            raise WireError("the welcome's names do not add up")
-        self._run, self._terms, self._patience = welcome.run, terms, welcome.patience
-        self._index = welcome.names.index(me.name)
+    def _prepare(self, welcome: m.Welcome) -> None:
+        """Get ready for a run, or for another edition of it."""
+        me, terms, before = self.me, welcome.terms, self.welcome
+        self._require_agreeable(welcome)
+        self.welcome, self.mixer, self._early = welcome, None, []
+        self._patience = math.inf if self._follow else welcome.patience
+        self._index = index = welcome.names.index(me.name)
         self._most_early = 2 * limits.window_rounds(terms.width) * terms.agents
-        self._contributor = open_contributor({self._index: self._data}, terms)
+        places = [terms.hypotheses.index(name) for name in me.hypotheses]
+        data = self._data.among(places, len(terms.hypotheses))
+        self._contributor: Contributor = open_contributor({index: data}, terms)
+        key = self._make_secrets(welcome)
         address, rounds = self._ports.listen(welcome), self._contributor.recorded_rounds
-        self.feed = self._follow(self._data, welcome) if self._follow else None
+        if self._follow and (before is None or _feeding(before) != _feeding(welcome)):
+            if self.feed:
+                self.feed.close()
+            self.feed = self._follow(self._data, welcome)
         self._join = m.Join(
-            me.name, me.session, self._run, address, me.pid, me.restarts, me.fingerprint, rounds,
-            live=self.feed is not None, inquiry=self._contributor.inquiry,
+            me.name, me.session, welcome.run, address, me.pid, me.restarts, me.fingerprint, rounds,
+            self.feed is not None, self._contributor.inquiry, welcome.edition, key,
         )  # fmt: skip
-        return self._join
+        self._ports.tell(self._join)
+
+    def _require_agreeable(self, welcome: m.Welcome) -> None:
+        me, ours, theirs = self.me, self.me.hypotheses, welcome.terms.hypotheses
+        if me.name not in welcome.names or len(welcome.names) != welcome.terms.agents:
+            raise WireError("the welcome's names do not add up")
+        if not (welcome.terms.masked or me.reveals):
+            raise InputError(
+                f"The coordinator was started with --reveal, which would show it {me.name}'s "
+                "scores, and through them the evidence. If you agree, give --reveal here too."
+            )
+        # A live network may gain states that this site has never heard of.
+        if ours != theirs and not (self._follow and set(ours) <= set(theirs)):
+            raise InputError(
+                f"{me.name}'s hypotheses [{listing(ours)}] differ from the coordinator's "
+                f"[{listing(theirs)}]. List the same, in the same order."
+            )
+
+    def _make_secrets(self, welcome: m.Welcome) -> bytes:
+        """Set up masks and detours, which local agents do without. Gives the public key."""
+        self._masks = self._detours = None
+        if not (welcome.keys or welcome.terms.masked):
+            return b""
+        from agent.detours import Detours
+        from agent.masks import Masked
+        from agent.pairs import Pairs
+
+        def relay(target: int, sealed: bytes) -> None:
+            self._ports.tell(m.Relay(self.me.name, self.me.session, target, sealed))
+
+        pairs = Pairs()
+        self._detours = Detours(self._ports, pairs, relay, welcome.run, self._index)
+        if welcome.terms.masked:
+            self._contributor = self._masks = Masked(
+                self._contributor, self._index, welcome.terms, pairs
+            )
+        return pairs.public
 
     def _begin_epoch(self, epoch: m.Epoch) -> None:
-        agents = self._terms.agents
+        assert self.welcome
+        run, terms = self.welcome.run, self.welcome.terms
         keeps = self.mixer is not None and not epoch.addresses
-        if not (keeps or len(epoch.addresses) == agents) or max(epoch.probe, default=0) >= agents:
+        if not (keeps or len(epoch.addresses) == len(epoch.keys) == terms.agents):
             raise WireError("the epoch's addresses do not add up")
 
         def report(first: int, state: Floats, samples: Floats) -> None:
             me = self.me
-            self._ports.tell(m.Report(me.name, me.session, epoch.number, first, state, samples))
+            self._ports.tell(
+                m.Report(me.name, me.session, epoch.number, first, state, samples, self.relayed)
+            )
 
         tally = self._poll(self.feed) if self.feed else None
         if self._trouble == "disk":
             return  # no verdict may go without the unstored rows; the coordinator will ask again
         if not keeps:
             self._ports.connect(epoch.addresses)
+            self._keys = {index: key for index, key in enumerate(epoch.keys) if key}
+            if self._detours:
+                self._detours.regroup(self._keys)
+        if self._masks:
+            self._masks.begin(run, epoch.number, self._keys)
         if tally:
             self._frozen, self._news = tally, False
             self._contributor.hold(tally)
+        peers = self._detours or self._ports
         self.mixer = Mixer(
-            self._run, self._index, epoch, self._terms, self._contributor, self._ports, report,
-            self.on_share,
-        )  # fmt: skip
-        if epoch.sum and not epoch.sum.growing:
+            run, self._index, epoch, terms, self._contributor, peers, report, self.on_share
+        )
+        if not epoch.sum.growing:
             self._send_findings(epoch.number)  # which spares a trip at the end
         if self.feed:
             self.feed.release(self._contributor.rows_done)
-        self._probe, self._heard = epoch.probe, set()
-        self._ping()
         early, self._early = self._early, []
         for share in early:
             self.on_share(share)
 
-    def _ping(self) -> None:
-        if self.mixer and self._probe:
-            ping = self._run, self.mixer.epoch, _PING, self._index, b""
-            self._ports.send(self._probe, pack_share(ping))
+
+def _feeding(welcome: m.Welcome) -> tuple[int, int | None, int]:
+    """What a feed depends on."""
+    return welcome.run, welcome.terms.memory, welcome.terms.window

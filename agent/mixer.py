@@ -59,8 +59,8 @@ class Mixer:
         self._rounds: Iterator[bool] | None = None
         # A peer is at most two windows behind, so older shares are never asked for.
         self._recent: deque[tuple[Window, Floats]] = deque(maxlen=2)
-        vector = contributor.vector(epoch.sum, epoch.observed)[:, 0] if epoch.sum else np.empty(0)
-        if epoch.sum and len(vector) != epoch.sum.size:
+        vector = contributor.vector(epoch.sum, epoch.observed)[:, 0]
+        if len(vector) != epoch.sum.size:
             raise WireError(f"it asks for {epoch.sum.size} values, where there are {len(vector)}")
         self._state = pushsum.anchor(vector)
         self._horizon = 2 * limits.window_rounds(len(self._state))
@@ -86,6 +86,10 @@ class Mixer:
         _, _, number, sender, values = share
         if 0 <= number - self.round < self._horizon and len(values) == self._state.nbytes:
             self._inbox[number, sender] = values
+
+    def has_sent(self, number: int) -> bool:
+        """Whether its shares of a round have gone out."""
+        return number < self.round or (number == self.round and self._rounds is not None)
 
     def resend(self, start: int, target: int) -> None:
         """Send `target` the shares that it was sent from round `start` on."""

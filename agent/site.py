@@ -47,6 +47,19 @@ class Site:
         """By column, as the output gives them."""
         return [own.name if own else "windows" for own in self.models]
 
+    def among(self, places: list[int], hypotheses: int) -> "Site":
+        """The same site, where its states have these places among more."""
+        if places == [*range(hypotheses)]:
+            return self
+        before = self.episodes
+        states = np.array(places)[before.states]
+        order, rows = (
+            own.argsort(kind="stable") for own in (states, states.repeat(before.lengths))
+        )
+        episodes = Episodes(before.values[rows], before.lengths[order], states[order], hypotheses)
+        times = None if self.times is None else self.times[rows]
+        return replace(self, evidence=self.evidence[rows], episodes=episodes, times=times)
+
     def without(self, state: int) -> "Site":
         """The same site, had it never heard of a state."""
         episodes, kept = self.episodes, self.episodes.states != state

@@ -86,5 +86,8 @@ class Feed(Protocol):
     def release(self, rows: int) -> None:
         """So many of the first rows need not be kept."""
 
+    def close(self) -> None:
+        """Let go of the source."""
+
     def discard(self) -> None:
         """Remove what is stored, now that the run has its last answer."""

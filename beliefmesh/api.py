@@ -32,6 +32,9 @@ def run(
     listen: str | None = None,
     chaos: int = 0,
     pin: bool = False,
+    reveal: bool = False,
+    http: str | int | None = None,
+    publish: str | None = None,
     on_verdict: Callable[[dict[str, Any]], object] | None = None,
     **options: Any,
 ) -> "Result":
@@ -44,14 +47,25 @@ def run(
 
     Agents run on this machine, or on the workers of a Dask `scheduler`, from where they reach
     this process at `listen`. `chaos` kills that many local agents on the way. `pin` ties each
-    local agent to one core, which is faster only on an idle machine.
+    local agent to one core, which is faster only on an idle machine. Agents that read their files
+    on Dask's workers mask their scores, unless `reveal` is true.
 
     With `follow=True`, `on_verdict` is called with each verdict. The run goes on until standard
-    input ends, or until `on_verdict` raises an exception, which is passed on.
+    input ends, or until `on_verdict` raises an exception, which is passed on. `http` serves a
+    page and metrics at [HOST:]PORT, and `publish` sends verdicts to mqtt://HOST/TOPIC.
 
     Raises InputError for bad input, and RunError if there is no settled answer.
     """
-    launch = Launch(Path(resume) if resume else None, scheduler, listen, chaos=chaos, pin=pin)
+    launch = Launch(
+        Path(resume) if resume else None,
+        scheduler,
+        listen,
+        chaos=chaos,
+        pin=pin,
+        reveal=reveal,
+        http=None if http is None else str(http),
+        publish=publish,
+    )
     watcher = _Subscriber(on_verdict) if on_verdict else Watcher()
     result = run_request(Request(experiment, options, Path(out) if out else None, watcher, launch))
     return _with_report(result) if report else result

@@ -8,11 +8,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from msgspec import to_builtins
 
 from beliefmesh.config.repeat import repeat_command
 from beliefmesh.config.request import Request
 from beliefmesh.live.source import Notice
+from beliefmesh.outlets.outlets import Outlets
 from beliefmesh.result import Result
 from beliefmesh.results.record import recorded
 from beliefmesh.results.summary import failure_document
@@ -26,7 +28,7 @@ from coordinator.trajectory import Trajectory
 from protocol.errors import RunError
 from protocol.full_disk import DiskFull
 
-_MOST_EVENTS_KEPT = 10_000
+_MOST_EVENTS_KEPT = 2000
 _LOGGED = "rows", "answer", "outcome", "best"
 _GIST = "outcome", "best", "standing", "alarms", "silent", "gaps", "missing"
 _EVENTS = {"source lost": "fault", "disk full": "fault", "source back": "back", "disk back": "back"}
@@ -41,11 +43,13 @@ class Journal:
         settings: dict[str, Any],
         request: Request,
         earlier: Iterable[dict[str, Any]] = (),
+        outlets: Outlets | None = None,
     ) -> None:
         self.plan, self.settings = plan, settings
         self.watcher = request.watcher
+        self.outlets = outlets or Outlets()
         self.folder: Path | None = None
-        self._events = list(earlier)
+        self._events = list(earlier)[-_MOST_EVENTS_KEPT:]
         self._unwritten: deque[dict[str, Any]] = deque(maxlen=_MOST_EVENTS_KEPT)
         self._gaps = {
             (agent, event["cause"]): event["count"]
@@ -88,8 +92,8 @@ class Journal:
     def event(self, name: str, /, **details: Any) -> None:
         """Record that something happened, at once."""
         event = {"event": name, **details, "time": round(time.time(), 4)}
-        if len(self._events) < _MOST_EVENTS_KEPT:
-            self._events.append(event)
+        self._events.append(event)
+        del self._events[:-_MOST_EVENTS_KEPT]
         self.watcher.event(event)
         if self.folder:
             self._unwritten.append(event)
@@ -118,25 +122,19 @@ class Journal:
 
     def publish(self, conclusion: Conclusion) -> None:
         """Give a live verdict, if it is about anything new. The log gets only its changes."""
-        rows, silent = conclusion.rows, conclusion.silent
-        about = (
-            conclusion.members.tolist(),
-            rows,
-            conclusion.gaps,
-            conclusion.pooled.round(6).tolist(),
-        )
-        if (
-            self._windows
-            or about != self._published
-            or (silent != self._silent and not conclusion.final)
-        ):
+        beliefs = np.nan_to_num(conclusion.pooled).round(6).tolist()
+        about = conclusion.members.tolist(), conclusion.rows, conclusion.gaps, beliefs
+        # The last conclusion sums up the silences of the whole recording, which is no news.
+        silences = conclusion.silent != self._silent and not conclusion.final
+        if self._windows or about != self._published or silences:
             verdict = verdict_of(self.plan, conclusion, self._windows)
-            self._published, self._silent, self._windows = about, silent, []
+            self._published, self._silent, self._windows = about, conclusion.silent, []
             for gap in conclusion.gaps:
                 counts = {(agent, gap.cause): gap.count for agent in gap.agents}
                 if not counts.items() <= self._gaps.items():
                     self._gaps |= counts
                     self.event("fault", kind="gap", **to_builtins(gap), message=gap.message)
+            self.outlets.verdict(verdict)
             self.watcher.verdict(verdict)
             gist = [verdict[key] for key in _GIST]
             if gist != self._gist:
@@ -174,7 +172,7 @@ class Journal:
         """A live run keeps the events for which the disk has no room, and tries again."""
         while self._unwritten:
             try:
-                run_folder.append_event(folder, self._unwritten[0])
+                run_folder.append_event(folder, self._unwritten[0], bounded=self.plan.live)
             except DiskFull:
                 if not self.plan.live:
                     raise

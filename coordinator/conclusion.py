@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from protocol.messages import Findings, Rule, Sensors
 class Monitored:
     """What a calibrated network adds to a conclusion."""
 
-    probabilities: dict[str, float]
+    probabilities: dict[str, float] | None
     held_out_accuracy: float | None
     alarms: dict[str, str]
     """Sensors, and how each differs."""
@@ -62,6 +63,7 @@ class Conclusion:
     """Whether any member's next row is overdue."""
     gaps: Sequence[SharedGap] = ()
     """Where a live run may have missed rows."""
+    masked: bool = False
     final: bool = True
     """Whether the run ends with it."""
     unfinished: bool = False
@@ -129,11 +131,8 @@ def _silent(sites: dict[str, Findings]) -> tuple[dict[str, str], bool]:
     silent: dict[str, str] = {}
     named = sensor_names(columns)
     for site, own in sites.items():
-        counts = own.sensors.readings if own.sensors else None
-        blank = np.zeros(len(named[site]), bool) if counts is None else counts == 0
-        silent |= {
-            n: "no readings" for n, b in zip(named[site], blank, strict=False) if b or own.quiet
-        }
+        marks = zip_longest(named[site], own.sensors.marks if own.sensors else b"")
+        silent |= {name: "no readings" for name, mark in marks if name and (mark or own.quiet)}
     return silent, 2 * len(silent) > sum(map(len, columns.values()))
 
 

@@ -21,16 +21,18 @@ _Machine: TypeAlias = CoordinatorMachine | Farewell
 
 
 class Switchboard:
-    """A ROUTER that exchanges control messages with agents. No share passes through it."""
+    """A ROUTER that exchanges control messages with agents. Shares pass through it only sealed."""
 
     def __init__(self, endpoint: str, key: keys.CoordinatorKey | None) -> None:
         self._context = zmq.Context()
         self._socket = open_socket(self._context, zmq.ROUTER, limits.MAX_QUEUED_CONTROL)
         self._names = {public: name for name, public in key.agents.items()} if key else None
         self._gate = key and keys.Gate(self._context, self._socket, key.pair, key.agents.values())
+        self.pair = key.pair if key else None
         self._poller = zmq.Poller()
         self._poller.register(self._socket, zmq.POLLIN)
         self._routes: dict[str, OrderedDict[int, bytes]] = {}
+        self._encoded: tuple[object, bytes] = None, b""
         self._complaints: set[str] = set()
         try:
             self.endpoint = bind(self._socket, endpoint)
@@ -46,6 +48,13 @@ class Switchboard:
             self._gate.close()
         self._context.destroy(linger=200)
 
+    def admit(self, agents: dict[str, str]) -> None:
+        """From now on, hear only these agents, given with their keys."""
+        assert self._gate
+        self._names = {public: name for name, public in agents.items()}
+        self._gate.allowed = frozenset(agents.values())
+        self._routes = {name: own for name, own in self._routes.items() if name in agents}
+
     def wake_on(self, descriptor: int) -> None:
         """Make `serve` return as soon as this descriptor is readable."""
         self._poller.register(descriptor, zmq.POLLIN)
@@ -58,7 +67,11 @@ class Switchboard:
                 route, frame, *surplus = self._socket.recv_multipart(NOW, copy=False)
             except zmq.Again:
                 break
-            sender = self._names[str(frame.get(keys.SENDER))] if self._names else None
+            sender = self._names.get(str(frame.get(keys.SENDER))) if self._names else None
+            if self._names and sender is None:
+                reason = "its key has been revoked, or its site removed."
+                self._turn_away(machine, route.bytes, "an agent", reason)
+                continue
             try:
                 if surplus:
                     raise WireError("a message has one frame")
@@ -80,11 +93,13 @@ class Switchboard:
 
     def send(self, to: m.FromAgent, message: m.CoordinatorMessage) -> None:
         """Send to one life of an agent, if it is connected and has room."""
-        if route := self._routes[to.agent].get(to.session):
+        if route := self._routes.get(to.agent, OrderedDict()).get(to.session):
             self._send(route, message)
 
     def _send(self, route: bytes, message: m.CoordinatorMessage) -> None:
-        data = wire.encode(message)
+        if message is not self._encoded[0]:  # most go to every member
+            self._encoded = message, wire.encode(message)
+        data = self._encoded[1]
         with contextlib.suppress(zmq.ZMQError):
             self._socket.send(route, MORE_NOW)
             self._socket.send(data, NOW)

@@ -66,10 +66,6 @@ class Edges:
             return self
         return self[np.isin(self.source, members) & np.isin(self.target, members)]
 
-    def without(self, links: "Edges") -> "Edges":
-        """The edges that run over none of `links`."""
-        return self[~np.isin(self.source << 32 | self.target, links.source << 32 | links.target)]
-
     def union(self) -> "Edges":
         """Every link that is ever used, as one round."""
         return Edges.tidy(np.zeros_like(self.offset), self.source, self.target)

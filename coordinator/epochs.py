@@ -1,6 +1,6 @@
-"""The two kinds of epoch: one mixes until the agents agree, the other finds out which links work.
+"""One epoch: the members mix one sum until they agree, and report their findings.
 
-Both answer a waiting agent by repeating whatever it may have missed.
+A waiting agent is answered by repeating whatever it may have missed.
 """
 
 from collections.abc import Callable
@@ -9,7 +9,6 @@ import numpy as np
 
 from coordinator.conclusion import Conclusion
 from coordinator.course import Course, Span
-from coordinator.edges import Edges
 from coordinator.plan import Plan
 from coordinator.total import Total
 from protocol import limits
@@ -21,68 +20,17 @@ Send = Callable[[int, m.CoordinatorMessage], None]
 
 
 class Epoch:
-    """Announces itself, and counts for how long every member has been stuck.
+    """Issues windows, and counts for how long every member has been stuck.
 
     It counts the members' own calls, not seconds, so a busy agent or a loaded machine is never
     taken for a stall.
     """
 
-    def __init__(self, announcements: dict[int, m.Epoch], send: Send) -> None:
-        self.number = next(iter(announcements.values())).number
-        self.members = np.array(list(announcements))
+    def __init__(self, announcement: m.Epoch, send: Send, plan: Plan, course: Course) -> None:
+        self.number, self.members = announcement.number, course.members
         self.waiting: dict[int, m.Waiting] = {}
-        self._announcements, self._send = announcements, send
+        self._announcement, self._send = announcement, send
         self._calls: dict[int, tuple[int, float]] = {}
-        for index, announcement in announcements.items():
-            send(index, announcement)
-
-    def stuck_for(self, calls: int) -> bool:
-        """Whether every member has called this often since anything last moved."""
-        return len(self._calls) == len(self.members) and min(self._calls.values())[0] >= calls
-
-    def on_waiting(self, index: int, waiting: m.Waiting, now: float) -> None:
-        """Take a member's call."""
-        if waiting.epoch != self.number:
-            self._send(index, self._announcements[index])
-        before = self.waiting.get(index)
-        if before is None or _progress(waiting) > _progress(before):
-            self.waiting[index] = waiting
-            self._calls.clear()
-        if waiting.trouble == "disk":  # the member is waiting for room, and no link is to blame
-            self._calls.clear()
-        count, last = self._calls.get(index, (0, -np.inf))
-        if now - last >= limits.HEARTBEAT_SECONDS / 2:  # a backlog of calls is one call
-            self._calls[index] = count + 1, now
-
-
-class Probe(Epoch):
-    """Members ping each other over every link that the schedule may use."""
-
-    def __init__(self, announcements: dict[int, m.Epoch], send: Send, links: Edges) -> None:
-        super().__init__(announcements, send)
-        self.links = links
-        self.cut_since: float | None = None
-
-    @property
-    def all_heard(self) -> bool:
-        """Whether every link works."""
-        heard = sum(len(w.heard) for w in self.waiting.values() if w.epoch == self.number)
-        return heard >= len(self.links)
-
-    def dead_links(self) -> Edges:
-        """The links over which no ping has come."""
-        heard = {(s, t) for t, w in self.waiting.items() if w.epoch == self.number for s in w.heard}
-        pairs = zip(self.links.source.tolist(), self.links.target.tolist(), strict=True)
-        return self.links[np.array([pair not in heard for pair in pairs], bool)]
-
-
-class Mixing(Epoch):
-    """Issues windows until the members agree, then collects their findings."""
-
-    def __init__(
-        self, announcements: dict[int, m.Epoch], send: Send, plan: Plan, course: Course
-    ) -> None:
-        super().__init__(announcements, send)
         self.course = course
         self.conclusion: Conclusion | None = None
         """What the inquiry made of this sum, if it needed no other."""
@@ -92,6 +40,8 @@ class Mixing(Epoch):
         self._plan = plan
         self._unreported: dict[int, dict[int, m.Window]] = {}
         self._reports: dict[int, dict[int, m.Report]] = {}
+        for index in self.members.tolist():
+            send(index, announcement)
         self._issue()
 
     @property
@@ -99,14 +49,28 @@ class Mixing(Epoch):
         """Whether its conclusion is the run's last."""
         return bool(self.conclusion and self.conclusion.final)
 
+    def stuck_for(self, calls: int) -> bool:
+        """Whether every member has called this often since anything last moved."""
+        return len(self._calls) == len(self.members) and min(self._calls.values())[0] >= calls
+
     def on_waiting(self, index: int, waiting: m.Waiting, now: float) -> None:
+        """Take a member's call."""
+        if waiting.epoch != self.number:
+            self._send(index, self._announcement)
         before = self.waiting.get(index)
-        super().on_waiting(index, waiting, now)
+        if before is None or _progress(waiting) > _progress(before):
+            self.waiting[index] = waiting
+            self._calls.clear()
+        if waiting.trouble == "disk":  # the member is waiting for room, and no link is to blame
+            self._calls.clear()
+        count, last = self._calls.get(index, (0, -np.inf))
+        if now - last >= limits.HEARTBEAT_SECONDS / 2:  # a backlog of calls is one call
+            self._calls[index] = count + 1, now
         self.news |= waiting.epoch == self.number and waiting.news
         if waiting.epoch == self.number and waiting.missing:
             # Only on its second call: the first time, its senders are most likely just slow.
             if before is not None and _progress(before) == _progress(waiting):
-                for sender in self._announcements.keys() & waiting.missing:
+                for sender in np.intersect1d(self.members, waiting.missing).tolist():
                     self._send(sender, m.Resend(self.number, waiting.round, index))
             return
         for windows in self._unreported.values():
@@ -136,7 +100,7 @@ class Mixing(Epoch):
             course.finish_span(np.array([r.state for r in reports]), samples.swapaxes(0, 1))
             self._issue()
         if course.settled is not None and course.asked.growing:
-            for member in self._announcements:
+            for member in self.members.tolist():
                 self._send(member, m.Collect(self.number))
         return self._total()
 
@@ -163,8 +127,8 @@ class Mixing(Epoch):
                 self._send(index, window)
 
 
-def _progress(waiting: m.Waiting) -> tuple[int, int, int, int]:
-    return waiting.epoch, waiting.round, len(waiting.heard), -(len(waiting.missing) or 2**31)
+def _progress(waiting: m.Waiting) -> tuple[int, int, int]:
+    return waiting.epoch, waiting.round, -(len(waiting.missing) or 2**31)
 
 
 def _cut(span: Span, epoch: int, members: Ints, agents: int) -> dict[int, m.Window]:

@@ -225,20 +225,6 @@ class Computed(Graph):
         return Edges.tidy(offset, *np.concatenate(rounds).T).among(members)
 
 
-@dataclass(frozen=True)
-class Without(Graph):
-    """A schedule less some links. Nothing is relayed in their place."""
-
-    graph: Graph
-    dead: Edges
-
-    def edges(self, members: Ints, first: int, count: int) -> Edges:
-        return self.graph.edges(members, first, count).without(self.dead)
-
-    def density(self, agents: int) -> float:
-        return self.graph.density(agents)
-
-
 def _compare_all(x: Floats, y: Floats, ranges: Floats) -> Ints:
     """Who is in whose range, as flat indices into (rounds, senders, hearers)."""
     rounds, agents = x.shape

@@ -12,6 +12,7 @@ from coordinator.conclusion import Conclusion, conclude
 from coordinator.plan import Plan
 from coordinator.timeline import Timeline
 from coordinator.total import Total
+from coordinator.unmasking import masked
 from protocol import calibration
 from protocol.errors import InputError, listing
 from protocol.messages import Sum
@@ -22,7 +23,9 @@ Inquiry: TypeAlias = Generator[Sum | Conclusion, Total, None]
 def pooled_beliefs(plan: Plan, _: Timeline) -> Inquiry:
     """The paper's inquiry: one sum, of the agents' scores."""
     while True:
-        total = yield Sum("beliefs", plan.terms.width - 1, growing=not plan.live, traced=True)
+        total = yield Sum(
+            "beliefs", plan.terms.width - 1, growing=not plan.live, traced=True, audited=True
+        )
         yield conclude(plan, total)
 
 
@@ -49,4 +52,5 @@ def open_inquiry(plan: Plan, wanted: dict[str, str], timeline: Timeline) -> Inqu
             f"{listing(name for name in wanted if name not in windows)} cannot, as they count "
             "independent rows or symbols. Give all tables `independent = true`, or none."
         )
-    return INQUIRIES[names.pop()](plan, timeline)
+    inquiry = INQUIRIES[names.pop()](plan, timeline)
+    return masked(inquiry, plan) if plan.terms.masked else inquiry

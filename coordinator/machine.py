@@ -5,32 +5,33 @@ statistics, so whenever mass may have been lost, a new epoch has every member re
 
     an agent is absent              wait for it; after the grace period, leave it out
     the roster changed              a new epoch
-    a share or instruction is lost  it is sent again
-    everyone stays stuck            probe the links, then a new epoch without the dead ones
+    a share or instruction is lost  it is sent again, and a share through the coordinator
+    everyone stays stuck            a new epoch, with new connections
     the inquiry wants another sum   a new epoch
     live readings have come         a new epoch, once the last one has its verdict
 """
 
 import dataclasses
+import hashlib
 from typing import Any
 
 import msgspec
-import numpy as np
 
+from coordinator.absence import too_few
 from coordinator.conclusion import Conclusion
 from coordinator.course import Course
-from coordinator.edges import Edges, strong_groups
-from coordinator.epochs import Epoch, Mixing, Probe
+from coordinator.edges import strong_groups
+from coordinator.epochs import Epoch
 from coordinator.farewell import goodbyes, too_late
-from coordinator.graphs import Complete, Without
 from coordinator.inquiry import open_inquiry
 from coordinator.plan import Plan
 from coordinator.ports import Checkpoint, Ports
+from coordinator.relays import Relays
 from coordinator.roster import Refusal, Roster
 from coordinator.timeline import Timeline
 from coordinator.total import Total
 from coordinator.trajectory import Trajectory
-from protocol import limits
+from protocol import limits, wire
 from protocol import messages as m
 from protocol.arrays import Ints
 from protocol.errors import RunError, WireError, listing
@@ -64,9 +65,11 @@ class CoordinatorMachine:
         self._ports = ports
         patience = limits.PATIENCE_IN_GRACES * plan.grace
         self._welcome = m.Welcome(checkpoint.run, plan.terms, plan.names, keys, patience)
+        digest = hashlib.sha256(wire.encode(self._welcome)).digest()
+        self._welcome.edition = int.from_bytes(digest[:7])
         self._due: m.Sum | None = None
         """The sum that the inquiry asks for next. It begins once everyone is present."""
-        self._dead = Edges.none()
+        self.relays = Relays(plan.names, self._send, self.event)
         self._stalls = self._fruitless = 0
         self._observed = 0
         self._ticked = self._saved = 0.0
@@ -76,25 +79,25 @@ class CoordinatorMachine:
 
     @property
     def course(self) -> Course | None:
-        """How far the epoch in hand has come, if it is one that mixes."""
-        return self.epoch.course if isinstance(self.epoch, Mixing) else None
+        """How far the epoch in hand has come."""
+        return self.epoch.course if self.epoch else None
 
     @property
     def conclusion(self) -> Conclusion | None:
         """The last answer, once there is one."""
         epoch = self.epoch
-        return epoch.conclusion if isinstance(epoch, Mixing) and epoch.final else None
+        return epoch.conclusion if epoch and epoch.final else None
 
     @property
     def idle(self) -> bool:
         """Whether a live run has published its verdict, and waits for nothing but readings."""
         epoch, roster = self.epoch, self.roster
-        done = isinstance(epoch, Mixing) and epoch.conclusion and not epoch.news
+        done = epoch and epoch.conclusion and not epoch.news
         return bool(done and not roster.awaited and not roster.changes)
 
     def hear_news(self) -> None:
         """Take word, while idle, that agents have new readings."""
-        assert isinstance(self.epoch, Mixing)
+        assert self.epoch
         self.epoch.news = True
 
     @property
@@ -182,27 +185,37 @@ class CoordinatorMachine:
         match message:
             case m.Hello():
                 self.roster.greet(message)
-                returning = message.agent in self.checkpoint.digests
-                self._ports.send(
-                    message, msgspec.structs.replace(self._welcome, returning=returning)
-                )
+                self._send_welcome(message)
+            case m.Join() if message.edition != self._welcome.edition:
+                if message.run != self.checkpoint.run and not message.live:
+                    raise Refusal("it is left over from an earlier run. Start it again.")
+                self._send_welcome(message)
             case m.Join():
-                if not holds_seat:
+                if not holds_seat or message.key != self.roster.holder(index).key:
                     self.roster.admit(message, now)
                 self._ports.send(message, m.Noted())
+            case m.Relay() if in_epoch:
+                self.relays.forward(index, message)
             case m.Leave() if holds_seat or self.roster.seats[index].holder is None:
                 text = f"{message.agent} has left ({message.reason})."
                 self.event("fault", kind="left", agent=message.agent, message=text)
             case m.Waiting() if epoch and in_epoch:
                 epoch.on_waiting(index, message, now)
-            case m.Report() if isinstance(epoch, Mixing) and in_epoch:
+            case m.Report() if epoch and in_epoch:
+                self.relays.note(index, message.relayed, self.joins)
                 self._take_total(epoch, epoch.on_report(index, message))
-            case m.Result() if isinstance(epoch, Mixing) and in_epoch:
+            case m.Result() if epoch and in_epoch:
                 self._take_total(epoch, epoch.on_result(index, message))
 
-    def _take_total(self, epoch: Mixing, total: Total | None) -> None:
+    def _send_welcome(self, to: m.FromAgent) -> None:
+        returning = to.agent in self.checkpoint.digests
+        self._ports.send(to, msgspec.structs.replace(self._welcome, returning=returning))
+
+    def _take_total(self, epoch: Epoch, total: Total | None) -> None:
         if total is None:
             return
+        if self.plan.terms.masked:  # all rounds' observations were absorbed at once
+            total = dataclasses.replace(total, rounds=self._rounds)
         step = self._inquiry.send(total)
         if fresh := self._timeline.take_fresh():
             self._ports.record(fresh)  # before any agent is told that it may drop their rows
@@ -223,9 +236,7 @@ class CoordinatorMachine:
         """Start the epoch that is due. If the disk is full, it stays due."""
         if self.roster.changes:
             self._regroup()
-        elif isinstance(self.epoch, Probe):
-            self._judge_probe(self.epoch, now)
-        elif isinstance(self.epoch, Mixing) and self.epoch.conclusion:
+        elif self.epoch and self.epoch.conclusion:
             if self.epoch.news:
                 self._due = self._due or self._first_sum()
                 self._begin_sum(self.epoch.members, self._due, None)
@@ -236,21 +247,31 @@ class CoordinatorMachine:
 
     def _regroup(self) -> None:
         members, changes = self.roster.members, self.roster.changes
-        if len(members) == 0:
-            raise RunError(f"No agent is left: {listing(self.plan.names)} stayed away.")
-        links = self.plan.graph.links(members)
-        whole = len(members) == len(self.plan.names)
-        if not whole and links is not None and len(groups := strong_groups(links, members)) > 1:
-            gone = [seat.name for seat in self.roster.seats if seat.left_out]
-            raise RunError(f"Without {listing(gone)}, {self._describe_split(groups)}")
-        reason = (
-            listing(changes, 4) if self.epoch else "resumed" if self.checkpoint.epoch else "start"
-        )
-        if len(self._dead) and len(self._groups(members, self._dead)) > 1:
-            self._begin_probe(members, reason)  # those links may have healed since
+        if why := self._hindrance(members):
+            if not self.plan.serving:
+                raise RunError(why)
+            self.epoch, self.joins = None, {}
+            self.event("fault", kind="too few", message=f"{why} Waiting for more sites.")
+            self._ports.publish(too_few(self.plan, members, why, self._timeline))
         else:
-            self._begin_mixing(members, reason)
+            first = "resumed" if self.checkpoint.epoch else "start"
+            self._begin_mixing(members, listing(changes, 4) if self.epoch else first)
         self.roster.changes = []
+
+    def _hindrance(self, members: Ints) -> str | None:
+        """Why these members cannot work out a sum, if they cannot."""
+        gone = listing(seat.name for seat in self.roster.seats if seat.left_out)
+        if len(members) == 0:
+            return f"No agent is left: {gone} stayed away."
+        if len(members) == 1 and self.plan.terms.masked:
+            return f"Only {self.plan.names[members[0]]} is left, and no mask can hide a lone site."
+        links = self.plan.graph.links(members) if gone else None
+        if links is None or len(groups := strong_groups(links, members)) == 1:
+            return None
+        named = listing(f"[{listing(self.plan.names[index] for index in own)}]" for own in groups)
+        return (
+            f"Without {gone}, the agents are in groups that cannot all reach each other: {named}."
+        )
 
     def _tell_of_disk(self, error: DiskFull | None) -> None:
         if error:
@@ -272,24 +293,8 @@ class CoordinatorMachine:
             raise RunError(f"The run has stalled {self._stalls + 1} times in a row, last {where}.")
         if not self._patience.waiting:
             self.event("fault", kind="stall", message=f"The run is stuck {where}.")
-        self._begin_probe(epoch.members, "probing the links")
+        self._begin_mixing(epoch.members, "the run was stuck")
         self._stalls += 1
-
-    def _judge_probe(self, probe: Probe, now: float) -> None:
-        if not probe.all_heard and not probe.stuck_for(limits.STALL_CALLS):
-            return
-        dead = probe.dead_links()
-        groups = self._groups(probe.members, dead)
-        if len(dead) and probe.cut_since is None:
-            probe.cut_since = now
-            self._report_dead(dead, len(groups) > 1)
-        if len(groups) == 1:
-            self._dead = dead
-            reason = f"without {len(dead)} dead link(s)" if len(dead) else "every link works"
-            self._begin_mixing(probe.members, reason)
-        elif probe.cut_since is not None and now - probe.cut_since > self.plan.grace:
-            links = listing(self._describe_links(dead), 4)
-            raise RunError(f"For {self.plan.grace:g} s, {self._describe_split(groups)} {links}.")
 
     def _begin_mixing(self, members: Ints, reason: str) -> None:
         """Start the inquiry afresh, as earlier sums may have had other members."""
@@ -303,30 +308,37 @@ class CoordinatorMachine:
         return asked
 
     def _begin_sum(self, members: Ints, asked: m.Sum, reason: str | None) -> None:
-        announcements, rounds = self._announce(members, reason, asked, {})
-        graph = Without(self.plan.graph, self._dead) if len(self._dead) else self.plan.graph
-        plan, start = dataclasses.replace(self.plan, graph=graph), announcements[members[0]].start
+        """An epoch with no reason is the inquiry's next sum: it is not logged, and keeps its links."""
+        joins = {index: self.roster.holder(index) for index in members.tolist()}
+        number = self._next_epoch(joins, reason)
+        self.joins, self._due = joins, None
+        rounds = self._rounds = self.plan.observing_rounds([*self.checkpoint.recorded.values()])
+        start = self.checkpoint.next_round if asked.growing else 1
         self._observed = min(start - 1, rounds) if asked.growing else rounds
-        course = Course(plan, asked, members, start, rounds, self.trajectory)
-        self.epoch = Mixing(announcements, self._send, plan, course)
+        if asked.traced and not asked.growing:
+            self.trajectory.states = {}
+        seats = []
+        if reason:
+            self.event("epoch", epoch=number, round=start, agents=len(members), reason=reason)
+            self.relays.regroup(members.tolist())
+            seats = [joins.get(index) for index in range(len(self.plan.names))]
+        addresses, keys = (
+            [j.address if j else "" for j in seats],
+            [j.key if j else b"" for j in seats],
+        )
+        announcement = m.Epoch(
+            number, start, self._observed, addresses, keys, asked, self._welcome.edition
+        )
+        course = Course(
+            self.plan, asked, members, start, rounds if asked.growing else 1, self.trajectory
+        )
+        self.epoch = Epoch(announcement, self._send, self.plan, course)
 
-    def _begin_probe(self, members: Ints, reason: str) -> None:
-        links = self._links(members)
-        _, targets = links.by_source(len(self.plan.names), 1)
-        announcements, _ = self._announce(members, reason, None, dict(enumerate(targets)))
-        self.epoch = Probe(announcements, self._send, links)
-
-    def _announce(
-        self, members: Ints, reason: str | None, asked: m.Sum | None, probe: dict[int, Ints]
-    ) -> tuple[dict[int, m.Epoch], int]:
-        """Number and store a new epoch. Gives each member's notice, and the observing rounds.
-
-        An epoch with no reason is the inquiry's next sum: it is not logged, and keeps its links.
-        """
+    def _next_epoch(self, joins: dict[int, m.Join], reason: str | None) -> int:
+        """Store what a restart must know, and give a number that it will not use again."""
         if self._fruitless >= limits.MAX_EPOCHS:
             raise RunError(f"{limits.MAX_EPOCHS} epochs in a row were fruitless; last: {reason}.")
         checkpoint = self.checkpoint
-        joins = {index: self.roster.holder(index) for index in members.tolist()}
         checkpoint.digests |= {join.agent: join.fingerprint for join in joins.values()}
         checkpoint.recorded |= {join.agent: join.rounds for join in joins.values()}
         if self.course and self.course.asked.growing:
@@ -334,58 +346,9 @@ class CoordinatorMachine:
         if reason or checkpoint.epoch >= self._reserved:
             self._store(checkpoint.epoch + (1 if reason else _EPOCHS_PER_STORE))
         checkpoint.epoch += 1
-        self.joins, self._due = joins, None
         self._fruitless += bool(reason)
-
-        rounds = self.plan.observing_rounds(list(checkpoint.recorded.values()))
-        number, start = checkpoint.epoch, checkpoint.next_round
-        if asked and not asked.growing:
-            start = rounds = 1
-            if asked.traced:
-                self.trajectory.states = {}
-        addresses = []
-        if reason:
-            self.event("epoch", epoch=number, round=start, agents=len(members), reason=reason)
-            addresses = [
-                j.address if (j := joins.get(i)) else "" for i in self.roster.index.values()
-            ]
-        observed = min(start - 1, rounds)
-        return {
-            index: m.Epoch(
-                number, start, observed, addresses, asked, probe[index].tolist() if probe else []
-            )
-            for index in joins
-        }, rounds
+        return checkpoint.epoch
 
     def _store(self, reserved: int) -> None:
         self._ports.store(msgspec.structs.replace(self.checkpoint, epoch=reserved))
         self._reserved = reserved
-
-    def _links(self, members: Ints) -> Edges:
-        links = self.plan.graph.links(members)
-        return Complete().links(members) if links is None else links
-
-    def _groups(self, members: Ints, dead: Edges) -> list[Ints]:
-        return strong_groups(self._links(members).without(dead), members)
-
-    def _report_dead(self, dead: Edges, split: bool) -> None:
-        then = (
-            f"That splits the network. Waiting up to {self.plan.grace:g} s for it to heal."
-            if split
-            else "Going on without."
-        )
-        names = np.array(self.plan.names)
-        links = np.column_stack([names[dead.source], names[dead.target]])[:1000].tolist()
-        message = f"{listing(self._describe_links(dead))}. {then}"
-        self.event("fault", kind="links", links=links, message=message)
-
-    def _describe_links(self, links: Edges) -> list[str]:
-        names = self.plan.names
-        return [
-            f"{names[source]} cannot reach {names[target]} at {self.joins[target].address}"
-            for source, target in zip(links.source.tolist(), links.target.tolist(), strict=True)
-        ]
-
-    def _describe_split(self, groups: list[Ints]) -> str:
-        named = [f"[{listing(self.plan.names[index] for index in group)}]" for group in groups]
-        return f"the agents are in groups that cannot all reach each other: {listing(named)}."

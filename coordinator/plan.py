@@ -22,6 +22,8 @@ class Plan:
     grace: float = 60.0
     live: bool = False
     """Whether readings keep coming. Each epoch is then like a run of one round."""
+    serving: bool = False
+    """Whether sites come and go by themselves, so that it is worth waiting for them for ever."""
 
     def observing_rounds(self, recorded: list[int | None]) -> int:
         """The rounds with observations, given how many each agent's recording fills."""

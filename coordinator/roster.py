@@ -14,7 +14,7 @@ from coordinator.ports import Checkpoint
 from protocol import limits
 from protocol import messages as m
 from protocol.arrays import Ints
-from protocol.errors import RunError, listing
+from protocol.errors import RunError
 
 _TROUBLES: dict[m.Trouble, tuple[tuple[str, str], tuple[str, str]]] = {
     "lost": (
@@ -77,6 +77,14 @@ class Roster:
         for seat in self.seats:
             seat.deadline = max(self._wait, self._plan.join_wait)
 
+    def carry_on(self, before: "Roster", now: float) -> None:
+        """Take over from the roster of an earlier edition. Only its members are waited for."""
+        present = {seat.name for seat in before.seats if not seat.left_out}
+        for seat in self.seats:
+            seat.left_out = seat.name not in present
+            seat.deadline = None if seat.left_out else now + self._wait
+        self.changes.append("the experiment was read again")
+
     def holder(self, index: int) -> m.Join:
         """The join of the life that holds a member's seat."""
         holder = self.seats[index].holder
@@ -105,30 +113,29 @@ class Roster:
         return True
 
     def greet(self, hello: m.Hello) -> None:
-        """Refuse an agent that does not speak of the same things."""
+        """Refuse an agent of another release."""
         if hello.version != m.VERSION:
             raise Refusal(
                 f"it speaks protocol version {hello.version}, but the coordinator version "
                 f"{m.VERSION}. Install the same release of beliefmesh on both."
             )
-        if hello.hypotheses != (ours := self._plan.terms.hypotheses):
-            pairs = enumerate(zip([*hello.hypotheses, None], [*ours, None], strict=False))
-            first = next(place for place, (theirs, own) in pairs if theirs != own)
-            raise Refusal(
-                f"its hypotheses [{listing(hello.hypotheses)}] differ from the coordinator's "
-                f"[{listing(ours)}] at number {first + 1}. List the same, in the same order."
-            )
 
     def admit(self, join: m.Join, now: float) -> None:
         """Seat a new life of an agent, let it wait, or refuse it."""
         seat = self.seats[self.index[join.agent]]
-        if join.run != self._checkpoint.run:
-            raise Refusal("it is left over from an earlier run. Start it again.")
         if join.live != self._plan.live:
             who = "it" if join.live else "the coordinator"
             raise Refusal(f"only {who} was started with --follow. Give it to both, or to neither.")
         held = seat.holder is not None and seat.deadline is None and not seat.left_out
-        if seat.holder and held and join.restarts <= seat.holder.restarts:
+        others = {own.holder.inquiry for own in self.seats if own.holder and own is not seat}
+        if self._plan.serving and others - {join.inquiry}:
+            raise Refusal("some sites calibrate their tables, and some count independent rows.")
+        if (
+            seat.holder
+            and held
+            and join.session != seat.holder.session
+            and join.restarts <= seat.holder.restarts
+        ):
             # Only time tells a restart from a double: the holder falls silent, or does not.
             if seat.claim is None or seat.claim[0] != join.session:
                 if seat.claim is None or now - seat.claim[1] > 3 * limits.SILENCE_SECONDS:

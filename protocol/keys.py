@@ -68,7 +68,7 @@ class Gate:
         from zmq.auth.thread import ThreadAuthenticator  # imports asyncio, which ipc can do without
 
         self.turned_away: deque[str] = deque(maxlen=100)
-        self._allowed = frozenset(allowed)
+        self.allowed = frozenset(allowed)
         self._authenticator = ThreadAuthenticator(context)
         self._authenticator.start()
         self._authenticator.configure_curve_callback(_DOMAIN, self)
@@ -79,7 +79,7 @@ class Gate:
 
     def callback(self, domain: str, key: bytes) -> bool:
         """Whether to admit a key. The authenticator's thread calls it."""
-        admitted = key.decode() in self._allowed
+        admitted = key.decode() in self.allowed
         if not admitted:
             self.turned_away.append(key.decode())
         return admitted

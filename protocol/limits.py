@@ -8,7 +8,8 @@ MAX_NAME_LENGTH = 200
 MAX_ROUNDS = 10**9
 MAX_COUNT = 10**12
 MAX_OBSERVATIONS = 10**15  # float64 counts are exact up to 9e15
-MAX_BELIEFS = 300_000  # trials × hypotheses: the floats in one share
+MAX_BELIEFS = 300_000  # trials × hypotheses
+MAX_SHARE_FLOATS = 6 * MAX_BELIEFS + 6  # once they are masked
 BAND_TRIALS = 4  # the trials for which the sampling band is drawn
 
 WINDOW_ROWS = 40  # of a table, that are judged together
@@ -26,12 +27,12 @@ MAX_WINDOW_FLOATS = 2**18
 MAX_WINDOW_EDGES = 2**19
 # A link holds at most two windows of shares, and as many again when they are resent.
 MAX_QUEUED_SHARES = 4 * MAX_WINDOW_ROUNDS
-MAX_QUEUED_CONTROL = 256
+MAX_QUEUED_CONTROL = MAX_QUEUED_SHARES  # since shares may be relayed
 
 HEARTBEAT_SECONDS = 0.5
 SILENCE_SECONDS = 3.0  # unheard for this long, an agent counts as absent
 PATIENCE_IN_GRACES = 5  # how long agents wait for a lost coordinator to be resumed
-STALL_CALLS = 8  # heartbeats for which every agent must be stuck before links are probed
+STALL_CALLS = 8  # heartbeats for which every agent must be stuck before they are regrouped
 MAX_STALLS = 6  # without an observing window finished in between
 MAX_EPOCHS = 200  # likewise, whatever their cause
 MAX_RESTARTS = 5  # of one agent, within RESTART_SECONDS

@@ -29,6 +29,9 @@ Trouble: TypeAlias = Literal["lost", "disk"]
 
 Share: TypeAlias = tuple[int, int, int, int, bytes]
 """(run, epoch, round, sender, the floats y and w): the only message between agents."""
+PING = 0
+"""The round of a share that only tests a link or, through the coordinator, says that it works."""
+_Key: TypeAlias = Annotated[bytes, Meta(max_length=32)]
 
 
 class Terms(Struct, frozen=True):
@@ -42,6 +45,7 @@ class Terms(Struct, frozen=True):
     rule: Rule = "uncertain"
     memory: Annotated[int, Meta(ge=1)] | None = None
     window: Annotated[int, Meta(ge=1, le=limits.MAX_WINDOW_ROWS)] = limits.WINDOW_ROWS
+    masked: bool = False
 
     @property
     def width(self) -> int:
@@ -53,11 +57,13 @@ class Sum(Struct, frozen=True, eq=False):
     """Asks the members to add up a vector. Each epoch that mixes works out one sum."""
 
     topic: Name
-    size: Annotated[int, Meta(ge=1, le=limits.MAX_BELIEFS)]
+    size: Annotated[int, Meta(ge=1, le=limits.MAX_SHARE_FLOATS)]
     given: dict[Name, Floats] = {}
     """What the inquiry's earlier sums have shown."""
     growing: bool = False  # whether the vector grows with each round's observations
     traced: bool = False  # whether it begins with beliefs, which the trajectory keeps
+    audited: bool = False  # whether its findings are for the check against theory
+    limb_bits: Literal[0, 16, 32] = 0  # of a masked vector; see masking.py
 
 
 class Gap(Struct, frozen=True):
@@ -145,7 +151,7 @@ class Hello(FromAgent):
     """Asks for a Welcome. Its fields are the same in every version of the protocol."""
 
     version: int
-    hypotheses: list[Name]
+    hypotheses: list[Name] = []  # no longer told, since it may show where a site has evidence
 
 
 class Join(FromAgent):
@@ -159,6 +165,8 @@ class Join(FromAgent):
     rounds: Number | None  # what its recording fills; None if observations are drawn
     live: bool = False
     inquiry: Name = "beliefs"  # the sums that it can take part in
+    edition: Number = 0  # of the Welcome that it has prepared for
+    key: _Key = b""  # this life's, for masks and relays
 
 
 class Alive(FromAgent):
@@ -171,7 +179,6 @@ class Waiting(FromAgent):
     epoch: Number
     round: Number
     missing: list[Number]
-    heard: list[Number]  # the senders whose pings have come, in a probing epoch
     news: bool = False  # whether live readings have come since the epoch began
     trouble: Trouble | None = None
 
@@ -183,6 +190,14 @@ class Report(FromAgent):
     first: Number
     state: Floats
     samples: Floats
+    relayed: list[Number] = []  # the peers that it reaches only through the coordinator
+
+
+class Relay(FromAgent):
+    """A share for the coordinator to pass on, which only its target can read."""
+
+    target: Number
+    sealed: bytes
 
 
 class Result(FromAgent):
@@ -210,6 +225,7 @@ class Welcome(FromCoordinator):
     names: list[Name]
     keys: list[Name]  # empty where sockets are private to one user
     patience: Annotated[float, Meta(gt=0, lt=1e301)]  # seconds to wait for a lost coordinator
+    edition: Number = 0  # changes whenever any of the above does
     returning: bool = False  # whether an earlier life of this agent has been in an epoch
 
 
@@ -230,8 +246,9 @@ class Epoch(FromCoordinator):
     start: Number
     observed: Annotated[int, Meta(ge=0, le=limits.MAX_OBSERVATIONS)]
     addresses: list[Address]  # "" outside the roster; none at all to keep the connections
-    sum: Sum | None = None  # None if it only probes
-    probe: list[Number] = []  # peers to ping; an epoch that probes has no windows
+    keys: list[_Key]  # likewise
+    sum: Sum
+    edition: Number = 0
 
 
 class Window(FromCoordinator):
@@ -255,6 +272,17 @@ class Resend(FromCoordinator):
     target: Number
 
 
+class Doubt(FromCoordinator):
+    """Some direct link has failed, so trust none until it has been tested."""
+
+
+class Relayed(FromCoordinator):
+    """A share that a peer could not send directly."""
+
+    sender: Number
+    sealed: bytes
+
+
 class Collect(FromCoordinator):
     """Asks for the agent's findings."""
 
@@ -271,5 +299,7 @@ class Stop(FromCoordinator):
     missing: list[Name] = []
 
 
-AgentMessage: TypeAlias = Hello | Join | Alive | Waiting | Report | Result | Leave
-CoordinatorMessage: TypeAlias = Welcome | Refused | Noted | Epoch | Window | Resend | Collect | Stop
+AgentMessage: TypeAlias = Hello | Join | Alive | Waiting | Report | Relay | Result | Leave
+CoordinatorMessage: TypeAlias = (
+    Welcome | Refused | Noted | Epoch | Window | Resend | Doubt | Relayed | Collect | Stop
+)

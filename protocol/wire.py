@@ -17,7 +17,7 @@ FLOAT = np.dtype("<f8")
 _DTYPES: dict[Any, np.dtype[Any]] = {Floats: FLOAT, Ints: np.dtype("<i8")}
 _Container = TypeVar("_Container")
 # With an array's header, four integers, and the header of the floats.
-MAX_SHARE_BYTES = 8 * (1 + limits.MAX_BELIEFS) + 42
+MAX_SHARE_BYTES = 8 * (1 + limits.MAX_SHARE_FLOATS) + 42
 _BYTES = (bytes,)  # stops msgspec from reading text as base64
 
 # Shares are the hot path, so they reuse one packer. Only an agent's main thread sends them.

@@ -34,7 +34,8 @@ class Calibrated(Contributor):
         self._signature = Signature(site)
         self._patience = patience_of(site.evidence, terms.window)
         self.profile: Profile
-        self._fitted_for = 0
+        self._fitted_for, self._masked = 0, terms.masked
+        self._own: Floats | None = None
         self._hold_recording(len(site.observations))
 
     def hold(self, tally: Tally) -> None:
@@ -59,6 +60,9 @@ class Calibrated(Contributor):
 
     def findings(self) -> list[Findings]:
         return [self._tally.stamped(Findings(self._vector, sensors=self._told))]
+
+    def own_scores(self) -> Floats | None:
+        return self._own
 
     def _hold_recording(self, rows: int) -> None:
         site = self._site
@@ -87,13 +91,17 @@ class Calibrated(Contributor):
             self.profile = Profile(site, window, self._window, design.slots)
             self._fitted_for = window
         profile, self._heard = self.profile, self._heard_so_far()
-        active = self._active = self._heard[profile.channels.columns].astype(float)
+        active = self._active = (self._heard | ("all" in given))[profile.channels.columns].astype(
+            float
+        )
         self._weights = Weights(active.repeat(GROUPS))
         self._told.notes = [*site.notes]
         if site.local:
             ranges = profile.ranges()
             ranges[site.symbolic] = np.nan
             self._told.ranges = ranges.transpose(1, 2, 0).astype("<f8").tobytes()
+        if self._masked and len({*given["sites"]}) < 2:
+            raise WireError("it asks for one site's held-out windows alone")
         if self._index not in given["sites"]:
             return design.held_out().pack()
         scores = np.tensordot(active.repeat(GROUPS), profile.held_scores, 1)
@@ -126,7 +134,9 @@ class Calibrated(Contributor):
         self._told.models = site.model_names
         self._told.readings = tally.observed[0].astype(int)
         ends = np.array([tally.rows])
-        return self._judge(given, Places(ends, 0 * ends, ends >= 0), quiet=tally.quiet)
+        vector = self._judge(given, Places(ends, 0 * ends, ends >= 0), quiet=tally.quiet)
+        self._own = vector[: self._design.states]
+        return vector
 
     def _clock(self, given: Given) -> Floats:
         """The leading site says where its next windows lie."""

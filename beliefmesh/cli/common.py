@@ -71,6 +71,15 @@ def add_output(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--no-report", action="store_true", help="do not write report.html")
 
 
+def add_outlets(parser: argparse.ArgumentParser) -> None:
+    """Declare where else a live run's verdicts go."""
+    group = parser.add_argument_group("watching a live run")
+    group.add_argument(
+        "--http", metavar="[HOST:]PORT", help="serve a page, /status, /metrics and /healthz"
+    )
+    group.add_argument("--publish", metavar="mqtt://HOST/TOPIC", help="send each verdict there")
+
+
 def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """The options that the user typed."""
     return {name: value for name in OPTIONS if (value := getattr(arguments, name)) is not None}

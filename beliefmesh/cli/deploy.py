@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import os
 import sys
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from beliefmesh.cli.common import (
     Exit,
     add_command,
     add_experiment,
+    add_outlets,
     add_output,
     execute_run,
 )
@@ -48,7 +50,11 @@ def add(commands: Commands) -> None:
     coordinator.add_argument("--listen", metavar="HOST:PORT", help="0.0.0.0:PORT for all of IPv4")
     coordinator.add_argument("--key", metavar="FILE", help="coordinator.key")
     coordinator.add_argument("--resume", type=Path, metavar="RUN_FOLDER", help="finish that run")
+    coordinator.add_argument(
+        "--reveal", action="store_true", help="no masks: show each agent's beliefs, if all agree"
+    )
     add_output(coordinator)
+    add_outlets(coordinator)
 
     agent = _add(commands, "agent", "be one agent, with this machine's data", _agent)
     agent.add_argument("experiment", type=Path, metavar="EXPERIMENT.toml")
@@ -67,6 +73,9 @@ def add(commands: Commands) -> None:
     )
     agent.add_argument("--advertise", metavar="HOST[:PORT]", help="where peers reach this agent")
     agent.add_argument("--follow", **OPTIONS["follow"].declaration())
+    agent.add_argument(
+        "--reveal", action="store_true", help="agree to go without masks, if the coordinator asks"
+    )
     agent.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
@@ -110,7 +119,14 @@ def _keys(arguments: argparse.Namespace) -> int:
 def _coordinator(arguments: argparse.Namespace) -> int:
     from beliefmesh.launch.by_hand import coordinate
 
-    launch = Launch(arguments.resume, listen=arguments.listen, key=arguments.key)
+    launch = Launch(
+        arguments.resume,
+        listen=arguments.listen,
+        key=arguments.key,
+        reveal=arguments.reveal,
+        http=arguments.http,
+        publish=arguments.publish,
+    )
     return execute_run(arguments, coordinate, launch)
 
 
@@ -122,16 +138,16 @@ def _agent(arguments: argparse.Namespace) -> int:
     key = by_hand.site_key(arguments.key, study.plan.names)
     say = partial(print, file=sys.stderr)
     where = arguments.connect, arguments.listen, arguments.advertise
-    contact = site_contact(key, *where, study.plan.join_wait, say)
+    contact = site_contact(key, *where, math.inf if study.plan.live else study.plan.join_wait, say)
     say(f"{key.name}: joining the coordinator at {arguments.connect} ...")
-    stop = by_hand.take_part(study, key, contact)
-    if stop.error or stop.settled is None:
+    stop, hypotheses, own = by_hand.take_part(study, key, contact, arguments.reveal, say)
+    if stop.error or stop.settled is None or own is None:
         raise RunError(stop.error)
 
-    hypotheses = study.plan.terms.hypotheses
     verdicts = dict(zip(hypotheses, stop.verdicts, strict=False))
     if arguments.json:
         result = {"agent": key.name, "hypotheses": hypotheses, "settled": stop.settled.tolist()}
+        result |= {"score": own.tolist()}
         print(
             json.dumps(
                 result | {"verdicts": verdicts, "answer": stop.answer, "missing": stop.missing}
@@ -139,8 +155,11 @@ def _agent(arguments: argparse.Namespace) -> int:
         )
     else:
         lines = [f"Left out: {listing(stop.missing, 20)}."] if stop.missing else []
-        for name, belief in zip(hypotheses, stop.settled, strict=True):
-            lines.append(f"{name}: settled log-belief {belief:.9f} {verdicts.get(name, '')}")
+        for name, belief, score in zip(hypotheses, stop.settled, own, strict=True):
+            lines.append(
+                f"{name}: settled log-belief {belief:.9f} {verdicts.get(name, '')} "
+                f"(own score {score:.4f})"
+            )
         # One write, so that the lines of agents that share a terminal do not interleave.
         print("".join(f"{key.name}: {line}\n" for line in [*lines, stop.answer]), end="")
     return Exit.MISSING_AGENTS if stop.missing else Exit.DONE

@@ -4,7 +4,14 @@ import argparse
 import os
 from pathlib import Path
 
-from beliefmesh.cli.common import Commands, add_command, add_experiment, add_output, execute_run
+from beliefmesh.cli.common import (
+    Commands,
+    add_command,
+    add_experiment,
+    add_outlets,
+    add_output,
+    execute_run,
+)
 from beliefmesh.config.request import Launch
 
 
@@ -29,6 +36,8 @@ def add(commands: Commands) -> None:
     group.add_argument("--pin", action="store_true", help="tie agents to cores, on an idle machine")
     group.add_argument("--scheduler", metavar="ADDRESS", help="run the agents on Dask's workers")
     group.add_argument("--listen", metavar="HOST:PORT", help="with --scheduler: the coordinator's")
+    group.add_argument("--reveal", action="store_true", help="with --scheduler: use no masks")
+    add_outlets(run)
 
 
 def _run(arguments: argparse.Namespace) -> int:
@@ -42,6 +51,9 @@ def _run(arguments: argparse.Namespace) -> int:
         arguments.listen,
         chaos=arguments.chaos,
         pin=arguments.pin,
+        reveal=arguments.reveal,
+        http=arguments.http,
+        publish=arguments.publish,
     )
     return execute_run(arguments, run_request, launch)
 

@@ -129,10 +129,12 @@ class Settings:
     max_settling: int | None = key(
         None, whole(0, limits.MAX_ROUNDS), "N", "most settling rounds (default: 100000 or more)",
         free=True)
-    join_wait: float = key(
-        600.0, POSITIVE, "SECONDS", "how long to wait for a start (default: 600)", free=True)
-    grace: float = key(
-        60.0, POSITIVE, "SECONDS", "how long to wait for a return (default: 60)", free=True)
+    join_wait: float | None = key(
+        None, POSITIVE, "SECONDS", "how long to wait for a start (default: 600; a service, 30)",
+        free=True)
+    grace: float | None = key(
+        None, POSITIVE, "SECONDS", "how long to wait for a return (default: 60; a service, 10)",
+        free=True)
     truth: str | None = key(None, _TRUTH)
 
 

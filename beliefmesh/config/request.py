@@ -49,6 +49,10 @@ class Launch:
     key: str | None = None
     chaos: int = 0
     pin: bool = False
+    reveal: bool = False
+    """Whether agents on other machines go without masks."""
+    http: str | None = None
+    publish: str | None = None
     transport: Literal["ipc", "tcp", "plain-tcp"] = "ipc"
     """For agents on this machine. Users get ipc; the others are there to be measured."""
 

@@ -13,7 +13,17 @@ from beliefmesh.config.request import Request
 from protocol.errors import InputError, listing
 
 _FREE = {name for name, option in OPTIONS.items() if option.free}
-_NOT_COMPARED = {*_FREE, "command", "experiment", "versions", "notes", "repeat", "request"}
+_LAUNCH = "scheduler", "listen", "key", "reveal"
+_NOT_COMPARED = {
+    *_FREE,
+    "masked",
+    "command",
+    "experiment",
+    "versions",
+    "notes",
+    "repeat",
+    "request",
+}
 
 
 class StoredRequest(Struct):
@@ -39,8 +49,8 @@ class StoredRequest(Struct):
                 values[name] = plain(name, value, Path())
             except NotPlain:
                 objects[name] = digest(value)
-        launch = {key: getattr(request.launch, key) for key in ("scheduler", "listen", "key")}
-        launch = {key: value for key, value in launch.items() if isinstance(value, str)}
+        launch = {key: getattr(request.launch, key) for key in _LAUNCH}
+        launch = {key: own for key, own in launch.items() if isinstance(own, str) or own is True}
         experiment = values.pop("experiment", None)
         return StoredRequest(str(Path.cwd()), experiment, values, launch, not objects, objects)
 

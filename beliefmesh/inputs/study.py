@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import msgpack
 import msgspec
@@ -28,14 +28,18 @@ from beliefmesh.system.version import __version__
 from beliefmesh.tables.sources import named_files
 from coordinator.graphs import Ring
 from coordinator.plan import Plan
-from protocol import limits
+from protocol import limits, masking
 from protocol.errors import InputError
 from protocol.messages import Terms
 
 if TYPE_CHECKING:
     from beliefmesh.inputs.table_agents import TableAgents
 
+Place: TypeAlias = Literal["here", "dask", "sites"]
+"""Where the agents run."""
+
 _GIVEN = "given in Python"
+_ROLES = "evidence", "observations"
 
 
 @dataclass(frozen=True)
@@ -109,8 +113,8 @@ class Study:
             graph["kind"] = _GIVEN
         specs = [spec for spec in (experiment.table, *experiment.agents) if spec]
         files = named_files(experiment, experiment.graph.path)
-        # A followed file is meant to change.
-        for role in ["evidence"] if plan.live else ["evidence", "observations"]:
+        # A followed file is meant to change, and the hash of a small private one can be searched.
+        for role in () if plan.terms.masked else _ROLES[: 1 if plan.live else 2]:
             files += [f for s in specs for f in named_files(experiment, getattr(s, role), role)]
         files += [
             experiment.resolve(choice.rpartition(":")[0])
@@ -131,6 +135,9 @@ class Study:
             "experiment": str(experiment.path.resolve()) if experiment.path else None,
             **asdict(experiment.settings),
             "hypotheses": hypotheses,
+            "join_wait": plan.join_wait,
+            "grace": plan.grace,
+            "masked": plan.terms.masked,
             "batch": experiment.settings.batch if tabled else plan.terms.batch,
             "graph": graph,
             "table": experiment.table and _public(experiment, experiment.table),
@@ -169,7 +176,7 @@ class Study:
         require_memory(needed, "The evidence of this many agents, trials, hypotheses and symbols")
 
 
-def open_study(experiment: Experiment) -> Study:
+def open_study(experiment: Experiment, place: Place = "here", reveal: bool = False) -> Study:
     """Read the experiment's public side, and refuse a plan that cannot work."""
     tables = None
     if experiment.settings.follow:
@@ -181,9 +188,13 @@ def open_study(experiment: Experiment) -> Study:
     hypotheses = settings.hypotheses
     if experiment.world is not None:
         hypotheses = world.world_hypotheses(experiment, experiment.world)
+    masked = not reveal and (
+        place == "sites" or (place == "dask" and _read_there(experiment, tables))
+    )
+    serving = place == "sites" and settings.follow
     if experiment.graph.kind is None:
         tabled = any(is_table_backed(experiment, spec) for spec in experiment.agents)
-        kind = "exact" if tabled or settings.follow else "ring-plus"
+        kind = "exact" if tabled or settings.follow or masked else "ring-plus"
         experiment = replace(experiment, graph=replace(experiment.graph, kind=kind))
     names, graph = load_schedule(experiment)
     batch = settings.batch or 1
@@ -196,16 +207,20 @@ def open_study(experiment: Experiment) -> Study:
         settings.rule,
         settings.memory,
         settings.window or min(settings.memory or limits.WINDOW_ROWS, limits.MAX_WINDOW_ROWS),
+        masked,
     )
+    join_wait, grace = (30.0, 10.0) if serving else (600.0, 60.0)
     plan = Plan(
         names, terms, graph, settings.rounds, settings.alpha, settings.max_settling,
-        settings.join_wait, settings.grace, settings.follow,
+        settings.join_wait or join_wait, settings.grace or grace, settings.follow, serving,
     )  # fmt: skip
     if terms.width - 1 > limits.MAX_BELIEFS:
         raise InputError(
             f"{terms.trials:,} trials of {len(hypotheses)} hypotheses are over the limit of "
             f"{limits.MAX_BELIEFS:,} beliefs per agent. Use fewer trials."
         )
+    if masked:
+        _require_maskable(terms)
     if plan.observing_rounds([]) * batch > limits.MAX_OBSERVATIONS:
         raise InputError(
             f"rounds × batch is over the limit of {limits.MAX_OBSERVATIONS:.0e} observations per "
@@ -215,6 +230,20 @@ def open_study(experiment: Experiment) -> Study:
         100 * graph.density(len(names)), f"One round of this graph on {len(names):,} agents"
     )
     return Study(experiment, plan, tables, schedule_notes(experiment))
+
+
+def _read_there(experiment: Experiment, tables: "TableAgents | None") -> bool:
+    """Whether any agent on a Dask worker opens a file that this process does not."""
+    specs = [*experiment.agents, *([experiment.table] if experiment.table and not tables else [])]
+    paths = (named_files(experiment, getattr(s, role), role) for s in specs for role in _ROLES)
+    return experiment.settings.follow or any(paths)
+
+
+def _require_maskable(terms: Terms) -> None:
+    if terms.agents == 1:
+        raise InputError("No mask can hide a lone agent. Add another, or give --reveal everywhere.")
+    if masking.audit_layout(terms).size > limits.MAX_BELIEFS:
+        raise InputError("So many trials and hypotheses cannot be masked. Use fewer, or --reveal.")
 
 
 def _require_followable(experiment: Experiment) -> None:

@@ -1,6 +1,8 @@
 """What a launcher hands to one agent process."""
 
+import contextlib
 import os
+import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -23,14 +25,32 @@ class AgentJob:
     restarts: int = 0
     core: int | None = None
     follow: Follow | None = None
+    salted: bool = False
+    """Whether its launcher must not be able to test guesses against the hash of its data."""
 
     def __call__(self) -> None:
         if self.core is not None:
             os.sched_setaffinity(0, [self.core])
         reserve_descriptors(self.agents)
+        salt = _machines_secret() if self.salted else b""
         serve(
-            self.name, self.hypotheses, self._load, self.contact, self.restarts, follow=self.follow
+            self.name, self.hypotheses, self._load, self.contact, self.restarts, salt, self.follow
         )
 
     def _load(self) -> Data:
         return self.data() if callable(self.data) else self.data
+
+
+def _machines_secret() -> bytes:
+    """Random bytes that stay on this machine. Linking makes sure that only one set is ever made."""
+    from beliefmesh.live.follower import state_folder
+    from beliefmesh.storage.durable import write_atomically
+
+    path = state_folder(0) / "salt"
+    if not path.exists():
+        draft = path.with_name(secrets.token_hex(8))
+        write_atomically(draft, secrets.token_bytes(32), mode=0o600)
+        with contextlib.suppress(FileExistsError):
+            path.hardlink_to(draft)
+        draft.unlink()
+    return path.read_bytes()

@@ -2,9 +2,11 @@
 
 import dataclasses
 import os
+from collections.abc import Callable
 from pathlib import Path
 
-from agent.driver import serve
+from agent.data import Data
+from agent.driver import Ending, serve
 from agent.links import Contact
 from beliefmesh.config.experiment import load_experiment, require_known
 from beliefmesh.config.options import SECTION_OF, GraphSpec, flag
@@ -12,7 +14,8 @@ from beliefmesh.config.request import Request
 from beliefmesh.inputs.study import Study, open_study
 from beliefmesh.launch.conductor import FAREWELL_SECONDS, conducting, finished_result, prepare
 from beliefmesh.launch.following import own_follow
-from beliefmesh.launch.key_files import key_path, read_key
+from beliefmesh.launch.key_files import key_path, network_key, read_key
+from beliefmesh.launch.service import reloading, resuming_itself
 from beliefmesh.result import Result
 from beliefmesh.storage import state
 from coordinator.driver import Switchboard
@@ -20,8 +23,7 @@ from coordinator.farewell import Farewell, goodbyes
 from protocol import addresses
 from protocol.clock import Clock
 from protocol.errors import InputError, listing
-from protocol.keys import AgentKey, CoordinatorKey
-from protocol.messages import Stop
+from protocol.keys import AgentKey
 from protocol.sockets import reserve_descriptors
 
 # MPI's come first, since `sbatch` sets Slurm's for everything inside its script.
@@ -38,6 +40,8 @@ def coordinate(request: Request) -> Result:
         raise InputError("The coordinator needs EXPERIMENT.toml, or --resume.")
     typed = request.options
     request, study = prepare(request, "coordinator")
+    if study.plan.serving:
+        request = resuming_itself(request)
     plan, launch = study.plan, request.launch
     if not launch.listen or not launch.key:
         raise InputError("The coordinator needs --listen HOST:PORT and --key FILE.")
@@ -48,10 +52,7 @@ def coordinate(request: Request) -> Result:
                     f"Each agent generates its part of the world from its own experiment file, so "
                     f"{flag(name)} would not reach it. Put that setting in the file."
                 )
-    path, key = Path(launch.key), _key_at(launch.key)
-    if keyless := [name for name in plan.names if name not in key.agents]:
-        raise InputError(f"{path} has no key for {listing(keyless)}. Run `beliefmesh keys` again.")
-    key = CoordinatorKey(key.pair, {name: key.agents[name] for name in plan.names})
+    path, key = Path(launch.key), network_key(launch.key, plan.names)
 
     with Switchboard(addresses.listening_endpoint(launch.listen), key) as board:
         # A resumed coordinator must listen on the port that was chosen now.
@@ -62,7 +63,8 @@ def coordinate(request: Request) -> Result:
             request, study, "coordinator", board, list(key.agents.values())
         ) as conductor:
             conductor.event("listening", address=address, message=f"Listening on {address}.")
-            return conductor.run(lambda: None, see_off=True)
+            with reloading(conductor, request) as attend:
+                return conductor.run(attend, see_off=True)
 
 
 def _see_off_again(request: Request, result: Result) -> None:
@@ -75,16 +77,13 @@ def _see_off_again(request: Request, result: Result) -> None:
             result.agents, result.settled, [*result.verdicts.values()], result.answer,
             result.missing, result.check.problems,
         )  # fmt: skip
-        with Switchboard(addresses.listening_endpoint(launch.listen), _key_at(launch.key)) as board:
+        with Switchboard(
+            addresses.listening_endpoint(launch.listen), network_key(launch.key)
+        ) as board:
             farewell, now = Farewell(stored.checkpoint.run, stops, board.send), Clock().now
             while now() < FAREWELL_SECONDS:
                 board.serve(farewell, now)
     (result.folder / state.STATE).unlink()
-
-
-def _key_at(given: str) -> CoordinatorKey:
-    path = Path(given)
-    return read_key(path / "coordinator.key" if path.is_dir() else path, CoordinatorKey)
 
 
 def site_study(experiment: Path, follow: bool | None = None) -> Study:
@@ -116,10 +115,19 @@ def site_key(path: Path, names: list[str]) -> AgentKey:
     return key
 
 
-def take_part(study: Study, key: AgentKey, contact: Contact) -> Stop:
-    """Be one agent of a run, and give the coordinator's last message."""
+def take_part(
+    study: Study, key: AgentKey, contact: Contact, reveal: bool, say: Callable[[str], object]
+) -> Ending:
+    """Be one agent of a run. What it makes of its own files is said here, and nowhere else."""
     plan = study.plan
     reserve_descriptors(len(plan.names))
     index, salt = plan.names.index(key.name), key.pair.secret.encode()
-    load, follow = study.loader_of(index), own_follow(study, index, here=True)
-    return serve(key.name, plan.terms.hypotheses, load, contact, salt=salt, follow=follow)
+
+    def load() -> Data:
+        data = study.load_agent(index)
+        for note in data.notes:
+            say(f"{key.name}: {note}")
+        return data
+
+    follow = own_follow(study, index, here=True)
+    return serve(key.name, plan.terms.hypotheses, load, contact, 0, salt, follow, reveal)

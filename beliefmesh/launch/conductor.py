@@ -14,8 +14,9 @@ from beliefmesh.config.experiment import load_experiment
 from beliefmesh.config.request import Request
 from beliefmesh.config.stored_request import StoredRequest, asks_nothing, require_same_run
 from beliefmesh.inputs import capacity
-from beliefmesh.inputs.study import Study, open_study
+from beliefmesh.inputs.study import Place, Study, open_study
 from beliefmesh.journal import Journal
+from beliefmesh.outlets.outlets import open_outlets
 from beliefmesh.result import Result, load
 from beliefmesh.storage import loading, run_folder, state
 from beliefmesh.storage.timeline_file import TimelineFile
@@ -53,7 +54,7 @@ def finished_result(request: Request) -> Result | None:
     if not asks_nothing(request):
         if stored := result.settings.get("request"):
             request = msgspec.convert(stored, StoredRequest).under(request)
-        study = open_study(load_experiment(request.experiment, request.options))
+        study = read_study(request, result.settings["command"])
         require_same_run(folder, result.settings, _describe(study, request, ""))
     return result
 
@@ -65,10 +66,17 @@ def prepare(request: Request, command: str) -> tuple[Request, Study]:
         if (began := loading.read_settings(folder)["command"]) != command:
             raise InputError(f"Resume {folder} as it began: `beliefmesh {began} --resume`.")
         request = stored.request.under(request)
-    study = open_study(load_experiment(request.experiment, request.options))
+    return request, read_study(request, command)
+
+
+def read_study(request: Request, command: str) -> Study:
+    """The public side of a request as its files now stand."""
+    launch, experiment = request.launch, load_experiment(request.experiment, request.options)
+    place: Place = "sites" if command == "coordinator" else "dask" if launch.scheduler else "here"
+    study = open_study(experiment, place, launch.reveal)
     capacity.require_network_size(study.plan)
     reserve_descriptors(len(study.plan.names))
-    return request, study
+    return study
 
 
 def _describe(study: Study, request: Request, command: str) -> dict[str, Any]:
@@ -90,11 +98,12 @@ class Conductor:
         checkpoint = Checkpoint(secrets.randbits(62))
         if stored:
             checkpoint = stored.checkpoint
-            stored.restore(self._trajectory)
+            if not plan.live:  # a live run's is only that of its last verdict
+                stored.restore(self._trajectory)
         self._timeline_file = journal.folder and TimelineFile(journal.folder)
-        self._timeline = Timeline(self._timeline_file.read() if self._timeline_file else ())
+        self.timeline = Timeline(self._timeline_file.read() if self._timeline_file else ())
         self.machine = CoordinatorMachine(
-            plan, self, checkpoint, self._trajectory, keys, self._timeline
+            plan, self, checkpoint, self._trajectory, keys, self.timeline
         )
         self.now = Clock().now
         self._last_verdict: Callable[..., Result] | None = None
@@ -108,31 +117,45 @@ class Conductor:
     def publish(self, conclusion: Conclusion) -> None:
         # Before the first rows there is nothing to say, until they are overdue.
         if any(conclusion.rows) or conclusion.quiet:
-            self._last_verdict = self._ending(conclusion)
             self.journal.publish(conclusion)
+            if conclusion.rounds:  # otherwise there were too few sites for any sum
+                self._last_verdict = self._ending(conclusion)
 
     def record(self, windows: list[Judged]) -> None:
         if self.journal.plan.live:
             self.journal.record(windows)
             if self._timeline_file:
-                self._timeline_file.add(windows, self._timeline)
+                self._timeline_file.add(windows, self.timeline)
 
     def store(self, checkpoint: Checkpoint) -> None:
         if self.journal.folder:
             request = msgspec.convert(self.journal.settings["request"], StoredRequest)
             state.save(self.journal.folder, request, checkpoint, self._trajectory)
 
+    def take_up(self, study: Study, request: Request, keys: dict[str, str]) -> None:
+        """Go on with another edition of a service's experiment. Its sites prepare themselves anew."""
+        journal, plan, before = self.journal, study.plan, self.machine
+        settings = _describe(study, request, "coordinator") | {"repeat": journal.settings["repeat"]}
+        if journal.folder:
+            run_folder.write_json(journal.folder / run_folder.SETTINGS, settings)
+        journal.plan, journal.settings, self._last_verdict = plan, settings, None
+        self._trajectory = Trajectory(len(plan.names), len(plan.terms.hypotheses))
+        self.board.admit(keys)
+        self.machine = CoordinatorMachine(
+            plan, self, before.checkpoint, self._trajectory, [*keys.values()], self.timeline
+        )
+        self.machine.roster.carry_on(before.roster, self.now())
+
     def run(self, attend: Callable[[], None], see_off: bool) -> Result:
         """Serve until there is a result. `attend` is called between turns.
 
         `see_off` serves a little longer, so that no agent on another machine misses the end.
         """
-        machine = self.machine
         try:
             result = self._ending(self._serve(attend))()
         except KeyboardInterrupt:
             with contextlib.suppress(RunError):
-                machine.save()
+                self.machine.save()
                 if self._last_verdict:
                     self._last_verdict(final=False)
             raise
@@ -146,16 +169,18 @@ class Conductor:
         return result
 
     def _serve(self, attend: Callable[[], None]) -> Conclusion:
-        machine, journal = self.machine, self.journal
-        wait = limits.FOLLOW_SECONDS if machine.plan.live else 0.1
-        while machine.conclusion is None:
+        journal = self.journal
+        wait = limits.FOLLOW_SECONDS if journal.plan.live else 0.1
+        while self.machine.conclusion is None:
             attend()
+            machine = self.machine  # which `attend` may have replaced
             self.board.serve(machine, self.now, wait)
             if machine.course:
                 journal.progress(machine.course)
             if not machine.epoch:
                 journal.watcher.awaiting(machine.roster.awaited)
-        return machine.conclusion
+            journal.outlets.attend(machine)
+        return self.machine.conclusion
 
     def _ending(self, conclusion: Conclusion) -> Callable[..., Result]:
         """A call that stores this conclusion as the result, whatever epochs follow."""
@@ -177,16 +202,20 @@ def conducting(
     """Open or reopen the run folder, and give a conductor for it."""
     folder = request.launch.resume
     with contextlib.ExitStack() as stack:
+        outlets = stack.enter_context(open_outlets(request.launch, study.plan))
         settings = _describe(study, request, command)
         earlier = []
         if folder is not None:
             stack.enter_context(state.locked(folder))
             stored = loading.read_settings(folder)
             settings["repeat"] = stored.get("repeat")
-            require_same_run(folder, stored, settings)
+            if study.plan.serving:  # whose sites, states and settings may change at any time
+                run_folder.write_json(folder / run_folder.SETTINGS, settings)
+            else:
+                require_same_run(folder, stored, settings)
             earlier = loading.read_events(folder)
             (folder / run_folder.SUMMARY).unlink(missing_ok=True)  # of a failure or a stop
-        journal = Journal(study.plan, settings, request, earlier)
+        journal = Journal(study.plan, settings, request, earlier, outlets)
         if folder is None:
             stack.enter_context(run_folder.released_if_refused(journal.folder))
         stack.enter_context(journal)
@@ -195,6 +224,7 @@ def conducting(
         elif journal.folder:
             stack.enter_context(state.locked(journal.folder))
         conductor = Conductor(journal, board, keys, state.load(folder) if folder else None)
+        outlets.begin(conductor.timeline.windows, journal.event)
         if command == "run":
             conductor.machine.roster.await_fresh_starts()
         yield conductor

@@ -83,7 +83,13 @@ class DaskWorkers:
                 contact = Contact(coordinator, "", agent_keys[index], plan.join_wait)
                 name, count = plan.names[index], len(plan.names)
                 jobs[index] = AgentJob(
-                    name, plan.terms.hypotheses, count, load, contact, follow=follow
+                    name,
+                    plan.terms.hypotheses,
+                    count,
+                    load,
+                    contact,
+                    follow=follow,
+                    salted=plan.terms.masked,
                 )
             # In a thread, so that a slow worker holds up neither the others nor the coordinator.
             threading.Thread(target=self._tend, args=(jobs, worker, wish), daemon=True).start()

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from beliefmesh.config.experiment import require_known
 from beliefmesh.storage.durable import file_stem, write_atomically, writing
-from protocol.errors import InputError, RunError
+from protocol.errors import InputError, RunError, listing
 from protocol.keys import AgentKey, CoordinatorKey, Key, new_pair
 from protocol.messages import Name
 
@@ -78,6 +78,15 @@ def make_site_key(folder: Path, name: str, coordinator: Path) -> Iterator[Path]:
     yield from _make_agent_key(folder, name, trusted.public)
     path = key_path(folder, name)
     yield _write(path.with_suffix(".pub"), PublicKey(name, read_key(path, AgentKey).pair.public))
+
+
+def network_key(given: str, names: list[str] | None = None) -> CoordinatorKey:
+    """The coordinator's key, in a file or its folder. With `names`, it admits just those."""
+    path = Path(given)
+    key = read_key(path / "coordinator.key" if path.is_dir() else path, CoordinatorKey)
+    if keyless := [name for name in names or () if name not in key.agents]:
+        raise InputError(f"{path} has no key for {listing(keyless)}. Run `beliefmesh keys` again.")
+    return CoordinatorKey(key.pair, {name: key.agents[name] for name in names or key.agents})
 
 
 def read_key(path: Path, kind: type[_Key]) -> _Key:

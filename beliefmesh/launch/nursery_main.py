@@ -80,7 +80,12 @@ def _serve(channel: socket.socket, folder: str) -> None:
                 return
             (ticket,) = TICKET.unpack(record)
             if ticket == PRELOAD:
-                for module in ("scipy.special", "zmq.auth.thread", "zmq.utils.monitor"):
+                for module in (
+                    "scipy.special",
+                    "zmq.auth.thread",
+                    "zmq.utils.monitor",
+                    "agent.masks",
+                ):
                     importlib.import_module(module)
                 continue
             if not pipes:

@@ -1,5 +1,6 @@
 """Where an agent that is started by hand listens, and what it tells its peers."""
 
+import math
 import time
 from collections.abc import Callable
 
@@ -29,7 +30,8 @@ def site_contact(
                 raise RunError(f"{key.name} waited {wait:g} s for the network. {error}") from None
             if str(error) != said:
                 said = str(error)
-                say(f"{key.name}: waiting up to {wait:g} s for the network. {error}")
+                limit = f" up to {wait:g} s" if wait < math.inf else ""
+                say(f"{key.name}: waiting{limit} for the network. {error}")
         time.sleep(_RETRY_SECONDS)
 
 

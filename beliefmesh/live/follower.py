@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import Struct
 
 from agent.data import Data
+from agent.models.panel import Panel
 from agent.site import Site
 from agent.tally import Tally
 from beliefmesh.storage import durable
@@ -48,6 +49,9 @@ class Arrivals(Protocol):
     def attend(self, marks: Collection[bytes]) -> None:
         """Keep up with the source, without giving anything yet."""
 
+    def close(self) -> None:
+        """Let go of the source."""
+
     def after(self, mark: bytes) -> Arrival | None:
         """What has arrived since `mark`, if anything."""
 
@@ -66,7 +70,7 @@ class Stored(Struct):
     columns: dict[str, list[str] | None] | None = None
     """If it holds a `Site`'s rows: each column's symbols."""
     digest: bytes = b""
-    """Otherwise: that of the data for which the statistics were summed. Format 1 has none."""
+    """Otherwise: that of the evidence that scaled the statistics. Format 1 has none."""
 
 
 class Follower:
@@ -81,7 +85,7 @@ class Follower:
         if welcome.returning and not arrivals.replayable and not path.exists():
             self._tally = self._tally.with_gaps(["afresh"])
         self._columns = data.coding.columns if isinstance(data, Site) else None
-        self._digest, self._released, self._patience = data.digest(), 0, Patience()
+        self._digest, self._released, self._patience = _scale_of(data), 0, Patience()
         self._unstored: tuple[bytes, Tally] | None = self._mark, self._tally
         """A tally that waits for room on the disk, with its mark."""
         self._store()
@@ -103,6 +107,10 @@ class Follower:
     def release(self, rows: int) -> None:
         """So many of the first rows need not be kept."""
         self._released = rows
+
+    def close(self) -> None:
+        """Let go of the source."""
+        self._arrivals.close()
 
     def discard(self) -> None:
         """Remove what is stored, now that the run has its last answer."""
@@ -152,12 +160,18 @@ def resumed(path: Path, data: Data, replayable: bool) -> tuple[bytes, Tally]:
     elif (
         isinstance(data, Site)
         or observed.size != empty.observed.size
-        or stored.digest not in (b"", data.digest())
+        or stored.digest not in (b"", _scale_of(data))
     ):
         return (b"", empty) if replayable else (stored.mark, empty.with_gaps(["afresh"]))
     return stored.mark, Tally(
         observed, recent, stored.rows, stored.ended, stored.gaps, stored.quiet, stored.style
     )
+
+
+def _scale_of(data: Data) -> bytes:
+    """A table's statistics depend on the evidence that scaled them. Counts of symbols do not."""
+    model = None if isinstance(data, Site) else data.model
+    return model.fingerprint if isinstance(model, Panel) else b""
 
 
 def state_folder(run: int, root: Path | None = None) -> Path:

@@ -23,6 +23,9 @@ class Inbox:
     def attend(self, marks: Collection[bytes]) -> None:
         """The launcher keeps up with the source."""
 
+    def close(self) -> None:
+        """The launcher holds the source."""
+
     def after(self, mark: bytes) -> Arrival | None:
         """Those readings, unless they reach no further than `mark`."""
         try:

@@ -48,6 +48,8 @@ class Summary:
     pooled: Floats
     limit: Floats
     check: Check
+    masked: bool = False
+    """Whether the agents' own scores were hidden. They are then NaN here, and null in the file."""
     rounds: int
     settling_rounds: int
     seconds: dict[str, float]
@@ -86,6 +88,7 @@ def summarise(plan: Plan, conclusion: Conclusion) -> dict[str, Any]:
         "pooled": conclusion.pooled[0],
         "limit": conclusion.limit[0],
         "check": conclusion.check,
+        "masked": conclusion.masked,
         "rounds": conclusion.rounds,
         "settling_rounds": conclusion.settling_rounds,
         "notes": [*conclusion.notes],
@@ -112,6 +115,8 @@ def to_document(summary: Summary, **more: Any) -> dict[str, Any]:
     for entry in agents.values():
         if entry["columns"] is None:
             del entry["columns"]
+        if summary.masked:
+            entry["score"] = entry["running"] = None
     return {**document, **strict(more), "agents": agents}
 
 
@@ -124,6 +129,8 @@ def from_document(document: dict[str, Any]) -> dict[str, Any]:
             value: Any = [
                 entry.get(key) if key == "columns" else entry[key] for entry in entries.values()
             ]
+            if document.get("masked") and key in ("score", "running"):
+                value = [[None] * len(document["hypotheses"])] * len(entries)
         elif name in document or declared.default is declared.default_factory is MISSING:
             value = list(entries) if name == "agents" else document[name]
         else:

@@ -20,8 +20,8 @@ def verdict_of(plan: Plan, conclusion: Conclusion, windows: list[Judged]) -> dic
     return {
         "format": FORMAT,
         "time": round(time.time(), 4),
-        "rows": max(conclusion.rows),
-        "fewest_rows": min(conclusion.rows),
+        "rows": max(conclusion.rows, default=0),
+        "fewest_rows": min(conclusion.rows, default=0),
         **{key: strict(found[key]) for key in _KEYS},
         "timeline": [window.public() for window in windows],
         "check": {"status": conclusion.check.status},

@@ -4,6 +4,7 @@ import contextlib
 import io
 import itertools
 import json
+import os
 import time
 from collections.abc import Iterator
 from fnmatch import fnmatch
@@ -33,6 +34,7 @@ SWEEP = "sweep.json"
 CLAIMS = "claims.csv"
 STATE = "state.json"
 
+_MOST_EVENT_BYTES = 2**20
 _RUN = (
     EVENTS,
     REPORT,
@@ -101,10 +103,15 @@ def released_if_refused(folder: Path | None) -> Iterator[None]:
         raise
 
 
-def append_event(folder: Path, event: dict[str, Any]) -> None:
-    """Add a line to the event log."""
-    with writing(folder / EVENTS), (folder / EVENTS).open("a", encoding="utf-8") as file:
-        file.write(json.dumps(event, ensure_ascii=False) + "\n")
+def append_event(folder: Path, event: dict[str, Any], bounded: bool = False) -> None:
+    """Add a line to the event log. A `bounded` one drops its older half when it is full."""
+    with writing(folder / EVENTS), (folder / EVENTS).open("a+b") as file:
+        if bounded and file.tell() > _MOST_EVENT_BYTES:
+            file.seek(-_MOST_EVENT_BYTES // 2, os.SEEK_END)
+            newer = file.read().partition(b"\n")[2]
+            file.truncate(0)  # in place, since the run's lock is on this file
+            file.write(newer)
+        file.write(json.dumps(event, ensure_ascii=False).encode() + b"\n")
 
 
 def save_result(folder: Path, result: Record) -> None:

@@ -251,7 +251,11 @@ def _faults(result: Record) -> list[str]:
             if kind != "left out" or name not in result.missing
         ]
         parts += [f"{title}: {listing(names, _MOST_NAMED)}."] if names else []
-    parts += ["Messages between agents were held up."] if happened & {"stall", "links"} else []
+    parts += (
+        ["Messages between agents were held up."]
+        if happened & {"stall", "links", "relayed"}
+        else []
+    )
     parts += ["The run stopped, and was resumed."] if "resumed" in happened else []
     if not parts:
         return []

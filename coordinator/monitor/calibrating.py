@@ -11,7 +11,6 @@ from coordinator.plan import Plan
 from coordinator.total import Total
 from protocol.arrays import Bools, Floats
 from protocol.calibration import HALVES, Design, Given, Layout, fitted_window, worst_first
-from protocol.errors import InputError
 from protocol.messages import Sum
 
 _Result = TypeVar("_Result")
@@ -34,11 +33,13 @@ def calibrate(plan: Plan) -> Steps[tuple[Calibration, Total]]:
     census, total = yield from ask("census", design.census(), most)
     window = fitted_window(max(found.rows for found in total.findings), plan.terms.window)
     aligned = yield from _find_aligned(census, total)
-    held, total = yield from _hold_out(design, window, total.members.astype(float), aligned)
+    members, given = total.members.astype(float), {"window": np.array([window], float)}
+    held, total = yield from _hold_out(design, given, members, aligned)
+    if not held["known"].round().any():  # no sensor has had a reading, so none can be left out
+        held, total = yield from _hold_out(design, given | {"all": np.ones(1)}, members, aligned)
 
     known = held["known"].round()
-    if not (tested := known > 0).any():
-        raise InputError("No sensor that has evidence has a reading. Check the columns' names.")
+    tested = known > 0
     pieces, freedom = (
         (held[name] / np.maximum(known, 1)).round(6) for name in ("pieces", "freedom")
     )
@@ -75,16 +76,16 @@ def _find_aligned(census: dict[str, Floats], total: Total) -> Steps[Bools]:
 
 
 def _hold_out(
-    design: Design, window: int, members: Floats, aligned: Bools
+    design: Design, given: Given, members: Floats, aligned: Bools
 ) -> Steps[tuple[dict[str, Floats], Total]]:
     """Aligned sites add window to window. Their sum, and each other site, add worst to worst."""
-    layout, given = design.held_out(), {"window": np.array([window], float)}
+    layout = design.held_out()
     held = layout.unpack(layout.pack())
     if aligned.any():
         held, total = yield from ask("held out", layout, given | {"sites": members[aligned]})
     if not aligned.all():
         held["scores"], held["distances"] = worst_first(held["scores"], held["distances"])
-        given |= {"sites": members[~aligned], "ordered": np.ones(1)}
+        given = given | {"sites": members[~aligned], "ordered": np.ones(1)}
         more, total = yield from ask("held out", layout, given)
         held = {name: held[name] + more[name] for name in held}
     return held, total

@@ -232,5 +232,11 @@ class Agent(Process):
     def release(self, rows):
         pass
 
+    def close(self):
+        pass
+
+    def expect_relays(self):
+        pass
+
     def discard(self):
         pass

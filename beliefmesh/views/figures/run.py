@@ -63,7 +63,8 @@ def plot(
     """Draw one of `FIGURES`."""
     require_known([figure], FIGURES, "figure", "plot")
     if figure not in available(result):
-        raise InputError(f"The figure {figure!r} needs {_NEEDS[figure]}.")
+        masked = result.masked and figure not in ("trials", "timeline")
+        raise InputError(f"The figure {figure!r} needs {'--reveal' if masked else _NEEDS[figure]}.")
     return style.save(FIGURES[figure](_view(result, shown_hypotheses(result, names))), path)
 
 
@@ -80,7 +81,8 @@ def available(result: Record) -> list[str]:
         "trials": len(result.trials.outcome) > 1,
         "gap": result.rounds > 1 or np.isfinite(result.limit).any(),
     }
-    return [name for name in FIGURES if has.get(name, True)]
+    shown = ["trials", "timeline"] if result.masked else FIGURES
+    return [name for name in shown if has.get(name, True)]
 
 
 def shown_hypotheses(result: Record, names: Sequence[str] | None = None) -> list[int]:

@@ -84,6 +84,11 @@ def notebook_view(result: Record) -> str:
     return _templates().get_template("notebook.html").render(story=narrate(result))
 
 
+def live_page() -> bytes:
+    """The page that shows a live run's status, which it fetches itself."""
+    return _templates().get_template("live.html").render(version=__version__).encode()
+
+
 def write_page(folder: Path, template: str, **values: Any) -> Path:
     """Fill in a template, as the folder's report."""
     page = _templates().get_template(template).render(version=__version__, **values)

@@ -1,0 +1,85 @@
+"""Sends shares through the coordinator wherever a direct link is in doubt.
+
+All links are trusted until a share goes missing. From then on, a link carries shares only once a
+ping over it has been answered. Answers come through the coordinator, as the way back may be shut.
+"""
+
+from collections.abc import Callable
+
+from agent.mixer import Peers
+from agent.pairs import Pairs
+from protocol import wire
+from protocol.errors import WireError
+from protocol.messages import PING, Share
+
+_PING_SECONDS = 2.0
+
+
+class Detours:
+    """The mixer's peers. `relay` hands the coordinator a sealed share for a target."""
+
+    def __init__(
+        self, direct: Peers, pairs: Pairs, relay: Callable[[int, bytes], None], run: int, index: int
+    ) -> None:
+        self._direct, self._pairs, self._relay = direct, pairs, relay
+        self._ping = wire.pack_share((run, 0, PING, index, b""))
+        self._wary, self._now = False, 0.0
+        self.regroup({})
+
+    def regroup(self, keys: dict[int, bytes]) -> None:
+        """The members have changed, and their links are made anew."""
+        self._keys = keys
+        self._proven: set[int] = set()
+        self._doubted: dict[int, tuple[float, float]] = {}
+        """When each such link was first and last pinged."""
+
+    @property
+    def relayed(self) -> list[int]:
+        """The targets that have answered no ping for a while."""
+        return sorted(target for target, (first, last) in self._doubted.items() if last > first)
+
+    def doubt(self, target: int | None = None) -> None:
+        """A share has gone missing: on the way to this target, or elsewhere."""
+        self._wary = True
+        self._proven -= {target}
+
+    def tick(self, now: float) -> None:
+        """Try the links that are in doubt again."""
+        self._now = now
+        for target, (first, last) in self._doubted.items():
+            if now - last >= _PING_SECONDS:
+                self._doubted[target] = first, now
+                self._direct.send([target], self._ping)
+
+    def send(self, targets: list[int], share: bytes) -> None:
+        if self._wary:
+            for target in (target for target in targets if target not in self._proven):
+                self._through_coordinator(target, share)
+                if target not in self._doubted:
+                    self._doubted[target] = self._now, self._now
+                    self._direct.send([target], self._ping)
+            targets = [target for target in targets if target in self._proven]
+        self._direct.send(targets, share)
+
+    def receive(self) -> Share | None:
+        return self._direct.receive()
+
+    def on_ping(self, sender: int) -> None:
+        """Answer a ping that came directly."""
+        self._through_coordinator(sender, self._ping)
+
+    def open(self, sender: int, sealed: bytes) -> Share | None:
+        """The share that came through the coordinator, if it is sound and no answer to a ping."""
+        data = self._pairs.unseal(self._keys[sender], sealed) if sender in self._keys else None
+        try:
+            share = wire.decode_share(data or b"")
+        except WireError:
+            return None
+        if share[2] == PING:
+            self._proven.add(sender)
+            self._doubted.pop(sender, None)
+        return share if share[2] != PING and share[3] == sender else None
+
+    def _through_coordinator(self, target: int, share: bytes) -> None:
+        if target in self._keys:
+            self._relay(target, self._pairs.seal(self._keys[target], share))

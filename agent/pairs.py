@@ -1,0 +1,45 @@
+"""The secrets that this life of an agent shares with each peer, by X25519 and libsodium."""
+
+from functools import lru_cache
+
+from nacl import bindings, hash, public, secret
+from nacl.encoding import RawEncoder
+from nacl.exceptions import CryptoError
+
+from protocol import limits
+from protocol.errors import WireError
+
+
+class Pairs:
+    """The key pair is made for one life and never stored, so no launcher or disk can give it away."""
+
+    def __init__(self) -> None:
+        self._own = public.PrivateKey.generate()
+        self.public = bytes(self._own.public_key)
+        self._shared = lru_cache(2 * limits.MAX_PROCESSES)(self._agree)
+
+    def stream(self, peer: bytes, purpose: bytes, size: int) -> bytes:
+        """Random bytes that only this agent and that peer can make. One purpose, one use."""
+        return bytes(
+            bindings.randombytes_buf_deterministic(size, self._key(peer, b"mask" + purpose))
+        )
+
+    def seal(self, peer: bytes, data: bytes) -> bytes:
+        """Encrypt for a peer, so that no one between can read or alter it."""
+        return bytes(secret.SecretBox(self._key(peer, b"to" + peer)).encrypt(data))
+
+    def unseal(self, peer: bytes, sealed: bytes) -> bytes | None:
+        """What a peer has sealed for this life; None for anything else."""
+        try:
+            return secret.SecretBox(self._key(peer, b"to" + self.public)).decrypt(sealed)
+        except CryptoError:
+            return None
+
+    def _key(self, peer: bytes, purpose: bytes) -> bytes:
+        return hash.blake2b(purpose, 32, key=self._shared(peer), encoder=RawEncoder)
+
+    def _agree(self, peer: bytes) -> bytes:
+        try:
+            return public.Box(self._own, public.PublicKey(peer)).shared_key()
+        except CryptoError:
+            raise WireError("a peer's key is not valid") from None

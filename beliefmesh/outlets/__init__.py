@@ -1,0 +1,1 @@
+"""Where a live run shows itself while it runs: a page with metrics, and an MQTT topic."""

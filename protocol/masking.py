@@ -1,0 +1,73 @@
+"""How a masked vector travels, so that push-sum adds it up exactly.
+
+A value is a 96-bit whole number with 40 bits after the point, and masks are added modulo 2⁹⁶. So
+a masked value is uniformly random, whatever it hides. Its limbs are small enough that rounding in
+push-sum cannot reach a half. A last value, which is always 0, shows that the masks have cancelled.
+"""
+
+import numpy as np
+
+from protocol.arrays import Floats, Ints
+from protocol.calibration import Layout
+from protocol.errors import RunError
+from protocol.limits import BAND_TRIALS
+from protocol.messages import Terms
+
+BITS, _FRACTION = 96, 40
+MODERATE_DEVIATION = 1e3  # up to here, a fourth power fits
+_LARGEST = 2.0 ** (BITS - _FRACTION - 1)
+
+
+def masked_size(size: int, limb_bits: int) -> int:
+    """The floats that carry a vector."""
+    return (size + 1) * (BITS // limb_bits)
+
+
+def to_limbs(vector: Floats, limb_bits: int, agents: int) -> Ints:
+    """(values + 1, limbs), the lowest limb first."""
+    if not (np.abs(vector) < _LARGEST / agents).all():
+        raise RunError("A score is too large to be masked. Use fewer observations, or --reveal.")
+    rest = np.append(np.round(np.abs(vector) * 2.0**_FRACTION), 0)
+    limbs = np.empty((len(rest), BITS // limb_bits), np.int64)
+    for limb in limbs.T:
+        higher = np.floor(rest / 2.0**limb_bits)
+        limb[:], rest = rest - higher * 2.0**limb_bits, higher
+    limbs[:-1] *= np.where(vector < 0, -1, 1)[:, None]
+    return limbs
+
+
+def carried(limbs: Ints, limb_bits: int) -> Ints:
+    """The same numbers modulo 2⁹⁶, with every limb in its range. It works in place."""
+    for lower, upper in zip(limbs.T, limbs.T[1:], strict=False):
+        upper += lower >> limb_bits
+    limbs &= 2**limb_bits - 1
+    return limbs
+
+
+def from_limbs(limbs: Ints, limb_bits: int) -> Floats:
+    """The values that a sum of limbs stands for, with the one that should be 0 at the end."""
+    limbs = carried(limbs.reshape(-1, BITS // limb_bits).copy(), limb_bits)
+    signs = np.where(limbs[:, -1] >> (limb_bits - 1), -1, 1)
+    sizes = carried(limbs * signs[:, None], limb_bits)
+    return np.asarray(signs * (sizes @ 2.0 ** np.arange(-_FRACTION, BITS - _FRACTION, limb_bits)))
+
+
+def audit_layout(terms: Terms) -> Layout:
+    """The findings for the check against theory, as sums. `lacking` counts the agents without a
+    limit, without its error and without a band.
+    """
+    states, beliefs = (len(terms.hypotheses),), (terms.width - 1,)
+    banded = (len(terms.hypotheses) * min(terms.trials, BAND_TRIALS),)
+    return Layout(
+        score=beliefs,
+        tested=beliefs,
+        scarce=states,
+        lacking=(3,),
+        limit=beliefs,
+        unbounded=beliefs,
+        off_limit=states,
+        band_mean=banded,
+        band_variance=banded,
+        fourth_powers=banded,
+        beyond=banded,
+    )
