@@ -41,7 +41,8 @@ def serve(
 ) -> Ending:
     """Take part in one run. `load` may take its time.
 
-    The coordinator gets a hash of the data. A secret `salt` keeps it from testing guesses.
+    The coordinator gets a hash of the data. A secret `salt` keeps it from testing guesses, and the
+    hash's first part tells one salt from another.
     """
     session = secrets.randbits(62)
     context = zmq.Context()
@@ -50,7 +51,8 @@ def serve(
     try:
         with _heartbeat(context, contact, m.Alive(name, session)):
             data = load()
-            fingerprint = hmac.digest(salt, data.digest(), "sha256").hex()
+            hashes = (hmac.digest(salt, own, "sha256").hex() for own in (b"", data.digest()))
+            fingerprint = f"{next(hashes)[:8]}:{next(hashes)}"
             me = Identity(name, hypotheses, session, os.getpid(), restarts, fingerprint, reveals)
             ending = _drive(AgentMachine(me, data, links, contact.join_wait, follow), links)
         farewell.reason = "done"

@@ -11,7 +11,7 @@ from protocol.errors import WireError
 
 
 class Pairs:
-    """The key pair is made for one life and never stored, so no launcher or disk can give it away."""
+    """The key pair lasts one life and is never stored, so no launcher or disk has it."""
 
     def __init__(self) -> None:
         self._own = public.PrivateKey.generate()

@@ -308,7 +308,7 @@ class CoordinatorMachine:
         return asked
 
     def _begin_sum(self, members: Ints, asked: m.Sum, reason: str | None) -> None:
-        """An epoch with no reason is the inquiry's next sum: it is not logged, and keeps its links."""
+        """Without a reason it is the inquiry's next sum: that is not logged, and keeps links."""
         joins = {index: self.roster.holder(index) for index in members.tolist()}
         number = self._next_epoch(joins, reason)
         self.joins, self._due = joins, None

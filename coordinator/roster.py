@@ -147,10 +147,12 @@ class Roster:
                     f"{seat.holder.address}. Give each agent its own key."
                 )
             return
-        changed = self._checkpoint.digests.get(seat.name, join.fingerprint) != join.fingerprint
+        # Hashes under different salts cannot be compared.
+        before = self._checkpoint.digests.get(seat.name, join.fingerprint)
+        changed = before != join.fingerprint and before[:8] == join.fingerprint[:8]
         if changed and not join.live:
             raise Refusal(
-                "its input (or its key) has changed since it first joined this run. "
+                "its input has changed since it first joined this run. "
                 "Restore it, or start a new run."
             )
         if changed:

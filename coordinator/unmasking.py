@@ -54,7 +54,7 @@ def _as_findings(mean: Floats, members: int, terms: Terms) -> dict[str, Floats]:
     names += ["limit", "unbounded"] * int(limit) + ["band_mean", "band_variance"] * int(band)
     found = {name: sums[name] for name in names}
     if error:
-        found["limit_error"] = 2.0 * (sums["off_limit"] > 0)
+        found["limit_error"] = np.where(sums["off_limit"] > 0, 2.0, 0.0)
     if band:
         found["band_deviation"] = (members * sums["fourth_powers"]) ** 0.25 + members * sums[
             "beyond"

@@ -18,6 +18,8 @@ _DTYPES: dict[Any, np.dtype[Any]] = {Floats: FLOAT, Ints: np.dtype("<i8")}
 _Container = TypeVar("_Container")
 # With an array's header, four integers, and the header of the floats.
 MAX_SHARE_BYTES = 8 * (1 + limits.MAX_SHARE_FLOATS) + 42
+_SHORT_SHARE_BYTES = 2**17
+_FIVE_ITEMS, _LONG_BYTES = 0x95, 0xC6  # msgpack's marks
 _BYTES = (bytes,)  # stops msgspec from reading text as base64
 
 # Shares are the hot path, so they reuse one packer. Only an agent's main thread sends them.
@@ -51,6 +53,8 @@ def decode_share(data: bytes) -> Share:
     if len(data) > MAX_SHARE_BYTES:
         raise WireError(f"a share of {len(data):,} bytes is too long")
     try:
+        if len(data) > _SHORT_SHARE_BYTES:
+            _require_flat(data)
         share: Share = msgpack.unpackb(data, use_list=False, max_array_len=5)
         run, epoch, round, sender, values = share
     except (ValueError, TypeError) as error:
@@ -67,6 +71,16 @@ def decode_share(data: bytes) -> Share:
     if 0x7F in high_bytes or 0xFF in high_bytes:
         raise WireError("a share holds a value that is not finite")
     return share
+
+
+def _require_flat(data: bytes) -> None:
+    """Lists within a long share could take many times its size, so look at its start first."""
+    start = msgpack.Unpacker(max_array_len=0, max_map_len=0)
+    start.feed(data[:64])
+    if data[0] == _FIVE_ITEMS:
+        start.read_array_header()
+    if len([*itertools.islice(start, 4)]) < 4 or data[start.tell()] != _LONG_BYTES:
+        raise ValueError("it is not four integers and its floats")
 
 
 def _decode(data: bytes, kind: Any) -> Any:

@@ -45,7 +45,8 @@ def midway(sabotage, tmp_path):
 import pathlib, time
 from agent.mixer import Mixer
 def add_window(mixer, window, add=Mixer.add_window):
-    while window.first > 100 and not pathlib.Path({str(released)!r}).exists():
+    due = window.first > 100 or mixer._terms.masked  # a masked run has only a few rounds
+    while due and not pathlib.Path({str(released)!r}).exists():
         pathlib.Path({str(held)!r}).touch()
         time.sleep(0.02)
     add(mixer, window)

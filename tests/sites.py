@@ -35,7 +35,8 @@ def write_experiment(path, owners, rounds, top=""):
 class Sites:
     """`prefixes` holds the command that runs a program on a site's machine."""
 
-    def __init__(self, rounds=200, top="", prefixes=None):
+    def __init__(self, rounds=200, top="", prefixes=None, reveal=False):
+        self.flags = ["--reveal"] * reveal
         self.prefixes, self.address = prefixes or {}, None
         whole = write_experiment("whole/network.toml", NAMES, rounds, top)
         self.expected = beliefmesh.simulate(whole, follow=False)
@@ -51,14 +52,16 @@ class Sites:
     def coordinator(self, listen="127.0.0.1:0", *extra, out="out"):
         self.out = Path("coordinator", out)
         where = "--listen", listen, "--key", "coordinator.key", "--out", out
-        line = "coordinator", "network.toml", *where, "--json", "--no-report", *extra
+        line = "coordinator", "network.toml", *where, "--json", "--no-report", *extra, *self.flags
         process = self.start("coordinator", *line)
         self.address = wait_for(lambda: events(self.out, "listening"))[0]["address"]
         return process
 
     def agent(self, name, *extra, **options):
         where = "--connect", self.address, "--key", f"{name}.key"
-        return self.start(name, "agent", "network.toml", *where, "--json", *extra, **options)
+        return self.start(
+            name, "agent", "network.toml", *where, "--json", *extra, *self.flags, **options
+        )
 
     def agents(self, names=NAMES):
         return [self.agent(name) for name in names]

@@ -18,7 +18,7 @@ from beliefmesh.launch.key_files import read_key
 from protocol import keys, wire
 from protocol import messages as m
 from tests.sites import HYPOTHESES, NAMES, Sites
-from tests.support import ROOT, STARTED, environment, events, faults, finish, require, wait_for
+from tests.support import ROOT, STARTED, environment, events, finish, require, wait_for
 
 
 def refusal(process):
@@ -155,7 +155,7 @@ def test_an_agent_started_again_rejoins_unless_its_input_has_changed(midway):
     recording = Path("north/north.txt")
     original = recording.read_text()
     recording.write_text(original + "0\n")
-    assert "its input (or its key) has changed" in refusal(sites.agent("north"))
+    assert "its input has changed" in refusal(sites.agent("north"))
     recording.write_text(original)
     sites.require_right(coordinator, [sites.agent("north"), *others])
 
@@ -208,18 +208,14 @@ def test_agents_exit_when_their_coordinator_is_gone_for_good(midway):
         assert (done.returncode, "coordinator has not answered" in done.stderr) == (1, True)
 
 
-def test_an_unreachable_agent_is_reported_by_name_and_address():
-    sites = Sites(top="grace = 1")
+def test_an_unreachable_agent_gets_its_shares_through_the_coordinator():
+    sites = Sites()
     coordinator = sites.coordinator()
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         wrong = f"127.0.0.1:{deaf.getsockname()[1]}"
         north = sites.agent("north", "--listen", "127.0.0.1:0", "--advertise", wrong)
-        sites.agents(NAMES[1:])
-        done = finish(coordinator)
-    assert (done.returncode, finish(north).returncode) == (1, 1)
-    assert f"west cannot reach north at tcp://{wrong}" in done.stderr
-    assert ["west", "north"] in faults(sites.out, "links")[0]["links"]
+        sites.require_right(coordinator, [north, *sites.agents(NAMES[1:])])
 
 
 @pytest.mark.parametrize(

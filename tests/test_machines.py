@@ -9,14 +9,15 @@ import pytest
 
 from tests.network import Machines, namespace, require_namespaces
 from tests.sites import HYPOTHESES, NAMES, Sites
-from tests.support import BELIEFMESH, environment, events, faults, finish, summary_of, wait_for
+from tests.support import BELIEFMESH, environment, events, faults, summary_of, wait_for
 
 
 @contextlib.contextmanager
-def deployed(delay=0.0, top=""):
+def deployed(delay=0.0, reveal=True, prepare=lambda machines: None):
     require_namespaces("nft")
     with Machines(["coordinator", *NAMES], delay) as machines:
-        sites = Sites(top=top, prefixes=machines.prefixes)
+        prepare(machines)
+        sites = Sites(prefixes=machines.prefixes, reveal=reveal)
         coordinator = sites.coordinator("0.0.0.0:7000")
         sites.address = f"{machines.hosts['coordinator']}:7000"
         agents = [sites.agent("north", "--listen", 7001), *sites.agents(NAMES[1:])]
@@ -40,37 +41,43 @@ def test_separate_machines_agree_with_simulate_and_send_no_plain_text(delay):
         assert secret not in capture
 
 
-def test_a_link_that_stays_cut_leaves_the_schedule(midway):
-    with deployed() as (machines, sites, coordinator, agents):
+def test_a_link_that_dies_midway_is_relayed(midway):
+    with deployed(delay=0.02) as (machines, sites, coordinator, agents):
         with midway():
             machines.cut("south", ["north"])
         shown = sites.require_right(coordinator, agents).stderr
     assert f"north cannot reach south at tcp://{machines.hosts['south']}" in shown
-    assert ["north", "south"] in faults(sites.out, "links")[0]["links"]
+    assert ["north", "south"] in [link for e in faults(sites.out, "relayed") for link in e["links"]]
+    assert len(events(sites.out, "epoch")) == 1
 
 
-def split(machines):
-    for name in ("north", "east"):
-        machines.cut(name, ["south", "west"])
+@pytest.mark.parametrize(
+    ("shut", "reveal"), [(NAMES, False), (NAMES, True), (["east", "west"], False)]
+)
+def test_sites_that_accept_no_connection_give_the_exact_answer(shut, reveal):
+    def prepare(machines):
+        for name in shut:
+            machines.refuse_inbound(name)
 
-
-def test_a_partition_that_heals_only_delays_the_answer(midway):
-    with deployed() as (machines, sites, coordinator, agents):
-        with midway():
-            split(machines)
-        assert "splits the network" in wait_for(lambda: faults(sites.out, "links"))[0]["message"]
-        machines.heal("north"), machines.heal("east")
+    with deployed(reveal=reveal, prepare=prepare) as (_, sites, coordinator, agents):
         sites.require_right(coordinator, agents)
 
 
-def test_a_partition_that_stays_is_named_and_gives_no_answer(midway):
-    with deployed(top="grace = 2") as (machines, _, coordinator, agents):
+def test_sites_behind_routers_that_forget_connections_give_the_exact_answer(midway):
+    require_namespaces("nft", "conntrack")
+    with Machines(["coordinator", *NAMES]) as machines:
+        routers = dict(machines.prefixes)
+        for name in NAMES:
+            machines.hide_behind_nat(name)
+        sites = Sites(prefixes=machines.prefixes)
+        coordinator = sites.coordinator("0.0.0.0:7000")
+        sites.address = f"{machines.hosts['coordinator']}:7000"
+        agents = sites.agents()
         with midway():
-            split(machines)
-        ends = [finish(process) for process in [coordinator, *agents]]
-    assert summary_of(ends[0], 1)["pooled"] == [None, None]
-    for done in ends:
-        assert (done.returncode, "[north, east], [south, west]" in done.stderr) == (1, True)
+            for name in NAMES:
+                subprocess.run([*routers[name], "conntrack", "--flush"], check=True)
+        sites.require_right(coordinator, agents)
+    assert all("//192.168.1.2:" in event["address"] for event in events(sites.out, "joined"))
 
 
 def test_a_machine_cut_off_from_everyone_comes_back(midway):

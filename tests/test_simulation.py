@@ -6,8 +6,10 @@ import pytest
 
 from agent.learner import Learner
 from agent.machine import AgentMachine
+from agent.masks import Masked
 from agent.mixer import Mixer
 from coordinator.machine import CoordinatorMachine
+from coordinator.relays import Relays
 from tests.simulation import schedule
 from tests.simulation.schedule import FAULTS, PHASES, Saboteur, play
 from tests.simulation.world import Coordinator
@@ -21,9 +23,14 @@ def test_every_schedule_ends_exactly_or_with_a_named_failure():
         except AssertionError as error:
             error.add_note(f"Replay it: python -m tests.simulation --replay {seed}")
             raise
-    assert {ending.kind for ending in endings} == {"whole", "survivors", "failed"}
+    assert {ending.kind for ending in endings} >= {"whole", "survivors", "failed"}
     struck = {(fault.kind, fault.phase) for ending in endings for fault in ending.struck}
-    assert struck == set(itertools.product(FAULTS, PHASES))
+    assert struck >= set(itertools.product(FAULTS[:-1], PHASES))
+    assert sum(kind == "reload" for kind, _ in struck) >= 2
+    struck_worlds = [ending.world for ending in endings if ending.struck and ending.kind == "whole"]
+    assert sum(world.plan.terms.masked for world in struck_worlds) >= 20
+    assert sum(world.scenario.tabled for world in struck_worlds) >= 10
+    assert sum(world.relayed > 20 for world in struck_worlds) >= 10
 
 
 def test_a_seed_replays_exactly():
@@ -48,6 +55,10 @@ def take_any_epoch(machine, share):
         machine.mixer.add_share(share)
 
 
+def keep_first_partners(masked, run, epoch, keys, begin=Masked.begin):
+    begin(masked, run, epoch, vars(masked).setdefault("first", keys))
+
+
 @pytest.mark.parametrize(
     ("owner", "name", "broken"),
     [
@@ -55,6 +66,8 @@ def take_any_epoch(machine, share):
         (AgentMachine, "on_share", take_any_epoch),
         (Mixer, "resend", lambda *_: None),
         (CoordinatorMachine, "_on_stall", lambda *_: None),
+        (Relays, "forward", lambda *_: None),
+        (Masked, "begin", keep_first_partners),
         (Coordinator, "store", lambda *_: None),
     ],
 )

@@ -18,7 +18,8 @@ FROM_AGENTS = [
     m.Hello("a", 1, 1, ["x", "y"]),
     m.Join("a", 1, 2, "tcp://127.0.0.1:1", 3, 0, "f", 5),
     m.Alive("a", 1),
-    m.Waiting("a", 1, 1, 1, [1], [0]),
+    m.Waiting("a", 1, 1, 1, [1]),
+    m.Relay("a", 1, 1, b"sealed"),
     m.Report("a", 1, 1, 1, FLOATS, FLOATS),
     m.Result("a", 1, 1, m.Findings(FLOATS, INTS, INTS, FLOATS)),
     m.Leave("a", 1, "done"),
@@ -27,9 +28,11 @@ FROM_COORDINATOR = [
     m.Welcome(1, TERMS, ["a", "b"], [], 3.0),
     m.Refused("no"),
     m.Noted(),
-    m.Epoch(1, 1, 0, ["x", "y"], m.Sum("weights", 3, {"step": FLOATS})),
+    m.Epoch(1, 1, 0, ["x", "y"], [b"k", b""], m.Sum("weights", 3, {"step": FLOATS})),
     m.Window(1, 1, True, INTS, INTS, INTS, INTS, INTS),
     m.Resend(1, 1, 1),
+    m.Doubt(),
+    m.Relayed(1, b"sealed"),
     m.Collect(1),
     m.Stop("", FLOATS, ["supported"], "yes"),
 ]
@@ -62,6 +65,8 @@ def test_mistyped_fields(decode, data):
     fields = msgpack.unpackb(data)
     for key in list(fields) if isinstance(fields, dict) else range(len(fields)):
         for wrong in [[[None]], {"a": {}}, msgpack.ExtType(1, b"x"), -0.5, float("nan"), b"abc"]:
+            if type(wrong) is bytes and key in ("key", "sealed"):
+                continue
             changed = fields.copy()
             changed[key] = wrong
             with pytest.raises(WireError):

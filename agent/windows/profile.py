@@ -151,7 +151,7 @@ class Profile:
         freedom = np.minimum(self.freedom, _MOST_SENSOR_FREEDOM)[..., None]
         misfits = _misfits(np.square(deviations) * weights) / self._alarm_scales[..., None]
         misfit = np.maximum(misfits[0], _ROUGHNESS_WEIGHT * misfits[1])
-        return np.asarray(freedom / 2 * np.log1p(misfit / freedom) * self.known[..., None])
+        return np.asarray(freedom / 2 * np.log1p(misfit / freedom) * (freedom >= 1))
 
     def ranges(self) -> Floats:
         """The least and the greatest mean of each state's windows: (columns, states, 2)."""

@@ -155,11 +155,10 @@ def _agent(arguments: argparse.Namespace) -> int:
         )
     else:
         lines = [f"Left out: {listing(stop.missing, 20)}."] if stop.missing else []
-        for name, belief, score in zip(hypotheses, stop.settled, own, strict=True):
-            lines.append(
-                f"{name}: settled log-belief {belief:.9f} {verdicts.get(name, '')} "
-                f"(own score {score:.4f})"
-            )
+        scores = (f"{name} {score:.4f}" for name, score in zip(hypotheses, own, strict=True))
+        lines.append(f"This site's own scores: {listing(scores, 20)}.")
+        for name, belief in zip(hypotheses, stop.settled, strict=True):
+            lines.append(f"{name}: settled log-belief {belief:.9f} {verdicts.get(name, '')}")
         # One write, so that the lines of agents that share a terminal do not interleave.
         print("".join(f"{key.name}: {line}\n" for line in [*lines, stop.answer]), end="")
     return Exit.MISSING_AGENTS if stop.missing else Exit.DONE

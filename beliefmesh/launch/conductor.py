@@ -117,9 +117,9 @@ class Conductor:
     def publish(self, conclusion: Conclusion) -> None:
         # Before the first rows there is nothing to say, until they are overdue.
         if any(conclusion.rows) or conclusion.quiet:
-            self.journal.publish(conclusion)
             if conclusion.rounds:  # otherwise there were too few sites for any sum
                 self._last_verdict = self._ending(conclusion)
+            self.journal.publish(conclusion)
 
     def record(self, windows: list[Judged]) -> None:
         if self.journal.plan.live:
@@ -133,7 +133,7 @@ class Conductor:
             state.save(self.journal.folder, request, checkpoint, self._trajectory)
 
     def take_up(self, study: Study, request: Request, keys: dict[str, str]) -> None:
-        """Go on with another edition of a service's experiment. Its sites prepare themselves anew."""
+        """Go on with another edition of a service's experiment. Its sites prepare anew."""
         journal, plan, before = self.journal, study.plan, self.machine
         settings = _describe(study, request, "coordinator") | {"repeat": journal.settings["repeat"]}
         if journal.folder:

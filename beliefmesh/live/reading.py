@@ -20,6 +20,7 @@ from beliefmesh.live.rows import Rows, Shape, Taken
 from beliefmesh.live.schemes import STANDARD_INPUT, open_source, scheme_of
 from beliefmesh.live.source import CHUNK, Found, Notice, Notify, Position, Setup
 from beliefmesh.live.text import Text, has_wrong_encoding, is_garbled
+from beliefmesh.system.broker import Broker
 from beliefmesh.tables.clock import style_of
 from beliefmesh.tables.encoding import encoding_of, refuse_utf8, undecodable
 from beliefmesh.tables.layout import Layout
@@ -88,6 +89,9 @@ def followed_by(experiment: Experiment, agent: AgentSpec) -> Followed:
         address = str(path)
     keys = {key.name for key in fields(TableSpec)} - _NOT_FOR_READING
     table = TableSpec(**{key: setting(key) for key in keys})
+    if scheme_of(address) in ("mqtt", "mqtts"):  # whose lines are written here
+        Broker.at(address)  # refuses credentials before anything is stored
+        table = replace(table, encoding=None)
     encoding_of(table.encoding, "observations")  # refuses an unknown one before the run starts
     return Followed(address, table)
 
@@ -100,7 +104,8 @@ class Reader:
     def __init__(self, followed: Followed, agents: list[Data], state: Path, notify: Notify) -> None:
         self._table, self._notify = followed.table, notify
         encoding = encoding_of(followed.table.encoding, "observations")
-        self._setup = Setup(encoding, spool_of(state), notify)
+        columns = [name for agent in agents if agent.coding for name in agent.coding.columns]
+        self._setup = Setup(encoding, spool_of(state), notify, tuple(dict.fromkeys(columns)))
         self._source = open_source(str(followed.address), self._setup)
         self.replayable, self._name = self._source.replayable, self._source.name
         self._rows = Rows(self._name, agents, followed.table)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from beliefmesh.live import serial_port
+from beliefmesh.live import serial_port, subscription
 from beliefmesh.live.growing_file import GrowingFile
 from beliefmesh.live.pipes import Pipe, StandardInput, open_without_waiting
 from beliefmesh.live.source import Setup, Source
@@ -14,7 +14,11 @@ from beliefmesh.live.stream import Stream
 from protocol.errors import InputError, listing
 
 STANDARD_INPUT = "-"
-SCHEMES: dict[str, Callable[[str, Setup], Source]] = {"serial": serial_port.open_address}
+SCHEMES: dict[str, Callable[[str, Setup], Source]] = {
+    "serial": serial_port.open_address,
+    "mqtt": subscription.open_address,
+    "mqtts": subscription.open_address,
+}
 
 _STANDARD_NAMES = STANDARD_INPUT, "/dev/stdin"
 

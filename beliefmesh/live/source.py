@@ -78,6 +78,8 @@ class Setup:
     spool: Path
     """A private file for bytes that cannot be read twice."""
     notify: Notify
+    columns: tuple[str, ...] = ()
+    """The sensors that its agents read."""
 
     def text(self, position: Position, data: bytes) -> Text:
         """How the bytes at a position are cut into lines and decoded."""

@@ -37,7 +37,7 @@ class Publisher:
         client.will_set(broker.topic, _GONE, qos=1, retain=True)
         client.max_queued_messages_set(_MOST_QUEUED)
         self._link = Link(
-            broker, client, lambda: self._publish(self._latest), self._troubles.append
+            broker, client, lambda _: self._publish(self._latest), self._troubles.append
         )
 
     def send(self, verdict: dict[str, Any]) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from paho.mqtt.client import Client
+from paho.mqtt.client import Client, ConnectFlags
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
@@ -72,15 +72,17 @@ class Link:
         self,
         broker: Broker,
         client: Client,
-        connected: Callable[[], object],
+        connected: Callable[[bool], object],
         tell: Callable[[str | None], object],
     ) -> None:
-        """`tell` hears of each new trouble, and gets None when that has ended."""
+        """`connected` hears whether the session was kept. `tell` hears of each new trouble, and
+        gets None when that has ended.
+        """
         self.trouble: str | None = None
         self._broker, self._client, self._connected, self._tell = broker, client, connected, tell
         client.on_connect = self._on_connect
         client.on_connect_fail = lambda *_: self._note(f"cannot be reached ({sys.exception()})")
-        client.on_disconnect = lambda *_: self.trouble or self._note("has gone away")
+        client.on_disconnect = self._on_disconnect
         client.connect_async(broker.host, broker.port, _KEEP_ALIVE_SECONDS)
         client.loop_start()
 
@@ -91,13 +93,17 @@ class Link:
         self._client.loop_stop()
 
     def _on_connect(
-        self, _: object, __: object, flags: object, code: ReasonCode, ___: object
+        self, _: object, __: object, flags: ConnectFlags, code: ReasonCode, ___: object
     ) -> None:
         if code.is_failure:
             self._note(f"refuses this client ({code}). Check {_PREFIX}USERNAME and PASSWORD")
         else:
             self._note(None)
-            self._connected()
+            self._connected(flags.session_present)
+
+    def _on_disconnect(self, *_: object) -> None:
+        if not self.trouble:  # otherwise it has just said why
+            self._note("has gone away")
 
     def _note(self, what: str | None) -> None:
         trouble = what and f"The broker for {self._broker} {what}. Trying again."

@@ -258,7 +258,9 @@ def _header_line(
         wide = len(row) >= width - 1 and 2 * len(names) >= min(width, len(typed))
         # Data frames that have no names write 0, 1, 2, ... as their header.
         numbered = hints.texts is not None and width > 2 and row in (counting, ["", *counting[:-1]])
-        if names & wanted or (wide and words > values) or (numbered and not ranks):
+        # A long table's rows have the wanted names too, but beside values.
+        named = names & wanted and not (values > words and _lists_names(place, rows, wanted, ranks))
+        if named or (wide and words > values) or (numbered and not ranks):
             ranks[place] = len(names & wanted), len(row) >= width, len(names), -place
         elif _fits(row, typed, width) and (ranks or not words):
             break
@@ -272,6 +274,18 @@ def _header_line(
     (place, top), *rest = [(at, row) for at, row in rows.items() if len(row) >= width]
     recurs = any(cell == name for _, row in rest for cell, name in zip(row, top, strict=False))
     return None if recurs else place
+
+
+def _lists_names(
+    place: int, rows: dict[int, list[str]], wanted: set[str], headers: Collection[int]
+) -> bool:
+    """Whether a row follows a header as wide, or has a wanted name above or below its own."""
+    row = rows[place]
+    columns = [at for at, cell in enumerate(row) if cells.fold(cell) in wanted]
+    others = [other for at, other in rows.items() if at != place and len(other) == len(row)]
+    return any(len(rows[at]) == len(row) for at in headers) or any(
+        cells.fold(other[at]) in wanted and other != row for other in others for at in columns
+    )
 
 
 def _is_units(row: list[str], typed: dict[int, str]) -> bool:

@@ -80,6 +80,10 @@ def find_form(table: Table, expected: Expected) -> LongForm | None:
     sensors += named("field")
     tags = named(_PLACE) + sensors
     few = len(words) <= 4
+    if not table.named and len(words) == 3 and len(table):  # whose clock may be mere numbers
+        first, second, third = words
+        if _names_sensors(table, second, expected):
+            return LongForm([first], [second], [third])
     if not (tags or few) or not (clock := clock_columns(table, list(words), by_name=bool(tags))):
         return None
     rest = [n for n in words if n not in (*clock, *tags, quality, *named(_ASIDE))]
@@ -115,12 +119,17 @@ def _by_content(
     for sensor, value in (rest, rest[::-1]):
         if table.kind(sensor) == "text":
             codes, texts = table.texts(sensor)
-            known = any(same_sensor(text, name) for text in texts[:50] for name in expected.names)
+            known = _names_sensors(table, sensor, expected)
             stamps = pd.factorize(clock_texts(table, clock))[0]
             apart = len(np.unique(stamps * len(texts) + codes)) == len(table)
             if known or (apart and len(table) >= 1.5 * (stamps.max() + 1)):
                 return LongForm(clock, [sensor], [value], quality)
     return None
+
+
+def _names_sensors(table: Table, column: str, expected: Expected) -> bool:
+    texts = table.texts(column)[1][:50] if table.kind(column) == "text" else []
+    return any(same_sensor(text, name) for text in texts for name in expected.names)
 
 
 def listed(table: Table, form: LongForm, keys: list[str], opc: bool) -> tuple[pd.DataFrame, bool]:

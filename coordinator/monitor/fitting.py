@@ -42,11 +42,10 @@ class Calibration:
         """The states whose evidence is too little to show how they vary."""
         return self.tested & (self.freedom < SCARCE_FREEDOM)
 
-    def chances(self, distances: Floats, least_freedom: float = 0.0) -> Floats:
+    def chances(self, distances: Floats) -> Floats:
         """The chance that a state's own window lies this far from it, by a Student t."""
         t = (np.sqrt(np.maximum(distances, 0)) - self.centre) / self.deviation
-        freedom = np.maximum(self.freedom, max(least_freedom, _SLACK))
-        return np.where(self.tested, special.stdtr(freedom, -t), 1.0)
+        return np.where(self.tested, special.stdtr(np.maximum(self.freedom, 1), -t), 1.0)
 
 
 def targets(tested: Bools, slots: int, pieces: Floats) -> Floats:

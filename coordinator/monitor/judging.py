@@ -35,6 +35,8 @@ def rule_on(calibration: Calibration, sums: dict[str, Floats], alpha: float) -> 
     # An objection is at least 1, so anything under that is rounding.
     objected = sums["objections"] > 0.5
     chances = calibration.chances(distances)
+    near = chances >= _PLAUSIBLE
+    chances[:, calibration.freedom < 1] = 1  # under two windows show nothing of how a state varies
     chances[objected] = np.minimum(chances[objected], alpha / (1e-6 + sums["objections"][objected]))
     rejected = (chances < alpha) | objected
     # A rejection counts as odds of α against, as under the paper's rule.
@@ -42,7 +44,6 @@ def rule_on(calibration: Calibration, sums: dict[str, Floats], alpha: float) -> 
     # Silent sensors add no distance. That must not make a window look usual.
     whole = distances * calibration.trust / np.maximum(sums["trust"], 1e-6)
     usual = (whole <= calibration.usual_distance) & (sums["trust"] > 1e-6)
-    near = calibration.chances(distances, least_freedom=1) >= _PLAUSIBLE
     doubted = ~tested | (calibration.scarce & near & ~rejected)
     clear = (probabilities > CLEAR) & usual & ~rejected
     for pair in calibration.confused:  # a lead over such a rival is no more than luck

@@ -10,6 +10,7 @@ from coordinator.timeline import Judged
 from protocol.errors import listing
 
 _LIKELY = 0.01
+_AMPLE_FREEDOM = 8
 _MOST_NAMED = 6
 
 
@@ -86,6 +87,11 @@ def notes(plan: Plan, calibration: Calibration, sites: int) -> list[str]:
         lines.append(
             f"The evidence for {listing(scarce)} is scarce, so it can reject little or nothing. "
             f"Record at least {rows:,} rows of each state, on separate occasions."
+        )
+    elif len(names) == 1 and calibration.freedom[0] < _AMPLE_FREEDOM:
+        lines.append(
+            "The evidence is short, so any drift that it does not show will raise an alarm. "
+            "Record over several days, and under all usual loads."
         )
     pairs = [(names[one], names[other]) for one, other in calibration.confused]
     return lines + _confusion(pairs)

@@ -57,6 +57,28 @@ class Machines(contextlib.ExitStack):
         chain = f"type filter hook input priority 0; ip saddr {{ {hosts} }} drop;"
         self._nft(at, f"table ip cut {{ chain input {{ {chain} }}; }}")
 
+    def refuse_inbound(self, at):
+        """A firewall that lets in only the answers to the machine's own connections."""
+        chain = "type filter hook input priority 0; tcp flags & (syn | ack) == syn drop;"
+        self._nft(at, f"table ip wall {{ chain input {{ {chain} }}; }}")
+
+    def hide_behind_nat(self, name):
+        """Make a machine a router, and put the name's commands behind it, at a private address."""
+        router, inner = self.prefixes[name], self.enter_context(namespace(f"{name}-inside"))
+        for prefix, line in [
+            (router, f"ip link add lan type veth peer name lan netns {inner[-1]}"),
+            (router, "ip address add 192.168.1.1/24 dev lan"),
+            (router, "ip link set lan up"),
+            (router, "sysctl -q net.ipv4.ip_forward=1"),
+            (inner, "ip address add 192.168.1.2/24 dev lan"),
+            (inner, "ip link set lan up"),
+            (inner, "ip route add default via 192.168.1.1"),
+        ]:
+            subprocess.run([*prefix, *line.split()], check=True)
+        chain = "type nat hook postrouting priority 100; oifname uplink masquerade random;"
+        self._nft(name, f"table ip nat {{ chain out {{ {chain} }}; }}")
+        self.prefixes[name] = inner
+
     def heal(self, at):
         self._nft(at, "delete table ip cut")
 

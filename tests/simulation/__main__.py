@@ -34,6 +34,7 @@ if __name__ == "__main__":
     print(
         f"{len(seeds):,} schedules: {ends['whole']:,} exact with every agent, "
         f"{ends['survivors']:,} exact for the survivors, {ends['failed']:,} named failures, "
+        f"{ends['waiting']:,} services waiting for sites, "
         f"{ends['wrong']:,} wrong."
     )
     raise SystemExit(1 if ends["wrong"] else 0)

@@ -4,14 +4,21 @@ import itertools
 import math
 import random
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+from msgspec import structs
 
 from agent.data import AgentData
 from agent.models.categorical import Categorical
+from agent.models.episodes import Episodes
+from agent.models.panel import Coding
+from agent.site import Site
+from beliefmesh.simulator import Network
 from coordinator import graphs
+from coordinator.exact import Exact
 from coordinator.plan import Plan
+from coordinator.trajectory import Trajectory
 from protocol import messages as m
 from tests.simulation.world import COORDINATOR, World
 from tests.support import assert_close
@@ -19,8 +26,17 @@ from tests.support import assert_close
 GRACE = 40.0
 HYPOTHESES = ["x", "y"]
 PHASES = "joining", "epoch", "observing", "settling", "collecting", "stopping"
-FAULTS = "crash", "freeze", "crash coordinator", "freeze coordinator", "cut", "partition", "burst"
-NAMED_FAILURES = re.compile(r"groups that cannot all reach each other: \[a|No agent is left: a")
+FAULTS = (
+    "crash",
+    "freeze",
+    "crash coordinator",
+    "freeze coordinator",
+    "cut",
+    "partition",
+    "burst",
+    "reload",
+)
+NAMED_FAILURES = re.compile(r"cannot all reach each other: \[a|No agent is left: a|Only a|stalled")
 
 
 @dataclass
@@ -44,12 +60,29 @@ class Scenario:
                 graphs.Exponential(),
                 graphs.BConnected(seed, 2),
                 graphs.RandomDirected(seed),
+                Exact(),
+                Exact(),
             ]
         )
         rounds, batch = (None, 1) if self.live else (rng.randint(1, 250), rng.choice([1, 1, 3]))
-        terms, names = m.Terms(HYPOTHESES, agents, seed, batch), [f"a{i}" for i in range(agents)]
+        self.remote, self.tabled = rng.random() < 0.7, not self.live and rng.random() < 0.1
+        masked, serving = (
+            self.remote and agents > 1 and rng.random() < 0.5,
+            self.remote and self.live,
+        )
+        if self.tabled:
+            graph, rounds, batch = Exact(), None, 1
+        terms = m.Terms(HYPOTHESES, agents, seed, batch, window=10, masked=masked)
+        names = [f"a{i}" for i in range(agents)]
         self.plan = Plan(
-            names, terms, graph, rounds, join_wait=10 * GRACE, grace=GRACE, live=self.live
+            names,
+            terms,
+            graph,
+            rounds,
+            join_wait=10 * GRACE,
+            grace=GRACE,
+            live=self.live,
+            serving=serving,
         )
         draws = np.random.default_rng(seed)
         self.evidence = draws.integers(0, 20, (agents, 2, 3)).astype(float)
@@ -61,6 +94,8 @@ class Scenario:
             AgentData(Categorical(3), evidence, symbols[:0] if self.live else symbols)
             for evidence, symbols in zip(self.evidence, self.symbols, strict=True)
         ]
+        if self.tabled:
+            self.data = [_site(draws, name) for name in names]
         self.loss = rng.choice([0, 0, 0.002, 0.02])
         self.repeats, self.stragglers = rng.choice([0, 0.1]), rng.choice([0, 0.01])
         self.delay = rng.choice([0.0005, 0.02])
@@ -76,7 +111,12 @@ class Scenario:
         ]
 
     def pooled(self, members, rows):
-        """The mean of L, straight from its definition."""
+        """The mean of L, straight from its definition; or for tables, as the simulator has it."""
+        if self.tabled:
+            terms = structs.replace(self.plan.terms, agents=len(members), masked=False)
+            plan = replace(self.plan, names=[f"a{i}" for i in members], terms=terms)
+            network = Network([self.data[index] for index in members], plan)
+            return network.inquire(Trajectory(len(members), 2), lambda _: None).pooled[0]
         scores = []
         for index, count in zip(members, rows, strict=True):
             n = np.bincount(self.symbols[index][:count], minlength=3)
@@ -121,6 +161,8 @@ class Saboteur:
         elif fault.kind.startswith("freeze") and process:
             process.frozen_until = max(process.frozen_until, world.now + lasts)
             away = {node}
+        elif fault.kind == "reload":
+            return self._change_members(fault)
         elif fault.kind == "burst":
             world.loss = 0.5
             world.after(min(lasts, 7), setattr, world, "loss", world.scenario.loss)
@@ -142,13 +184,37 @@ class Saboteur:
                 self.lasting, self.kept_away = True, self.kept_away | weary
         if lasts > GRACE and node != COORDINATOR and fault.kind != "burst":
             self.lasting, self.kept_away = True, self.kept_away | away
+        return None
+
+    def _change_members(self, fault):
+        """A service's last site is removed, and later listed and started again."""
+        world, whole = self.world, self.world.scenario.plan
+        last = len(whole.names) - 1
+        if not whole.serving or last < 2:
+            return
+
+        def edit(plan):
+            if not world.conclusion:
+                world.plan = plan
+                if coordinator := world.processes.get(COORDINATOR):
+                    coordinator.reload()
+
+        self.struck.append(fault)
+        self.kept_away.add(last)
+        edit(
+            replace(
+                whole, names=whole.names[:last], terms=structs.replace(whole.terms, agents=last)
+            )
+        )
+        world.after(fault.lasts, edit, whole)
+        world.after(fault.lasts + 2, world.start, last)
 
 
 @dataclass
 class Ending:
     kind: str  # "whole", "survivors" or "failed"
     struck: list[Fault]
-    epochs: int
+    world: World = field(repr=False)
 
 
 def play(seed, trace=None):
@@ -160,28 +226,41 @@ def play(seed, trace=None):
     everyone = range(len(scenario.plan.names))
     for node in [COORDINATOR, *everyone]:
         world.after(rng.uniform(0, 2), world.start, node)
-    assert world.run(until=3000), "the run hangs"
+    ended = world.run(until=3000)
+    starved = scenario.plan.serving and any(e.get("kind") == "too few" for e in world.events)
+    assert ended or (starved and saboteur.lasting), "the run hangs"
 
     for conclusion, rows in world.verdicts:
         assert_close(conclusion.settled, scenario.pooled(conclusion.members, rows))
+    if not ended:  # a service waits for ever for the sites that it needs
+        return Ending("waiting", saboteur.struck, world)
     if world.conclusion is None:
         assert saboteur.lasting, f"passing faults ended the run: {world.failure}"
         assert NAMED_FAILURES.search(world.failure), world.failure
+        assert "stalled" not in world.failure or not scenario.remote, "relays should have helped"
         assert all(stop.error for stop in world.stops)
-        return Ending("failed", saboteur.struck, world.checkpoint.epoch)
+        return Ending("failed", saboteur.struck, world)
 
-    members, plan = world.conclusion.members.tolist(), scenario.plan
+    members, plan = world.conclusion.members.tolist(), world.plan
     missing = set(everyone) - set(members)
     assert missing <= saboteur.kept_away, f"{missing} were left out without cause"
-    rows = None if scenario.live else plan.rounds * plan.terms.batch
+    rows = None if scenario.live or scenario.tabled else plan.rounds * plan.terms.batch
     pooled = scenario.pooled(members, [rows] * len(members))
     assert world.conclusion.check.status != "failed", world.conclusion.check.problems
     assert_close(world.conclusion.settled, pooled)
     for stop in world.stops:
         if not stop.error:
             assert_close(stop.settled, pooled)
-            assert stop.missing == [plan.names[index] for index in sorted(missing)]
-    return Ending("survivors" if missing else "whole", saboteur.struck, world.checkpoint.epoch)
+            assert stop.missing == [name for name in plan.names if int(name[1:]) in missing]
+    return Ending("survivors" if missing else "whole", saboteur.struck, world)
+
+
+def _site(draws, name):
+    """One sensor, which reads higher in the second state. Its recording shows both."""
+    evidence, observed = (draws.normal(np.repeat([0, 1], rows))[:, None] for rows in (50, 15))
+    episodes = Episodes(np.arange(100.0), np.array([50, 50]), np.arange(2), 2)
+    timed = np.column_stack([observed, np.arange(30.0)])
+    return Site(evidence, episodes, None, timed, Coding({name: None}, [name]), [None])
 
 
 def _phase(message):

@@ -34,8 +34,10 @@ class World:
         self.processes = {}
         self.checkpoint = Checkpoint(run=7)  # the coordinator's disk
         self.tallies = [Tally.empty(data) for data in scenario.data]  # the agents' disks
+        self.plan, self.windows = scenario.plan, []  # its experiment and its timeline
         self.conclusion = self.failure = None
         self.events, self.verdicts, self.stops = [], [], []
+        self.relayed = 0
         self.on_instruction = lambda message: None
         self._queue, self._order = [], itertools.count()
 
@@ -46,6 +48,12 @@ class World:
     def run(self, until):
         """Go on until every process has ended. False if `until` comes first."""
         while self._queue and self.now < until:
+            if (
+                self.plan.live
+                and (self.conclusion or self.failure)
+                and COORDINATOR not in self.processes
+            ):
+                return True  # a live agent that missed the end waits for ever
             self.now, _, action, arguments = heapq.heappop(self._queue)
             action(*arguments)
         return not self._queue
@@ -108,12 +116,20 @@ class Process:
 class Coordinator(Process):
     def __init__(self, world):
         super().__init__(world, COORDINATOR)
-        plan = world.scenario.plan
-        trajectory = Trajectory(len(plan.names), len(plan.terms.hypotheses))
-        self.machine = CoordinatorMachine(
-            plan, self, copy.deepcopy(world.checkpoint), trajectory, [], Timeline()
-        )
+        self.machine = self._machine(copy.deepcopy(world.checkpoint), Timeline(world.windows))
         self._leaves_at = math.inf
+
+    def _machine(self, checkpoint, timeline):
+        plan, self._timeline = self.world.plan, timeline
+        trajectory = Trajectory(len(plan.names), len(plan.terms.hypotheses))
+        keys = plan.names if self.world.scenario.remote else []
+        return CoordinatorMachine(plan, self, checkpoint, trajectory, keys, timeline)
+
+    def reload(self):
+        before = self.machine
+        if not before.conclusion and not self.world.failure:
+            self.machine = self._machine(before.checkpoint, self._timeline)
+            self.machine.roster.carry_on(before.roster, self._clock)
 
     def work(self, now):
         world, machine = self.world, self.machine
@@ -131,7 +147,7 @@ class Coordinator(Process):
             self.exit("done")
 
     def send(self, to, message):
-        target = self.machine.roster.index[to.agent]
+        target = int(to.agent[1:])
         self.world.transmit(COORDINATOR, target, (to.session, wire.encode(message)))
         self.world.on_instruction(message)
 
@@ -140,10 +156,11 @@ class Coordinator(Process):
         self.world.log(f"{event} {details}")
 
     def publish(self, conclusion):
-        self.world.verdicts.append((conclusion, conclusion.rows))
+        if conclusion.rounds:  # otherwise too few were present
+            self.world.verdicts.append((conclusion, conclusion.rows))
 
     def record(self, windows):
-        pass
+        self.world.windows += windows
 
     def store(self, checkpoint):
         self.world.checkpoint = copy.deepcopy(checkpoint)
@@ -201,6 +218,7 @@ class Agent(Process):
                 return
 
     def tell(self, message):
+        self.world.relayed += isinstance(message, m.Relay)
         self.world.transmit(self.node, COORDINATOR, wire.encode(message))
 
     def listen(self, welcome):

@@ -208,6 +208,6 @@ def test_run_equals_simulate_also_when_agents_are_killed_during_calibration(grap
 def test_tables_and_counts_mix_only_under_the_papers_rule():
     counts = {"name": "dice", "evidence": {"leak": [3, 1]}, "observations": [0, 1]}
     experiment = {"agents": [{"name": "flow"}, counts]}
-    with pytest.raises(beliefmesh.InputError, match="flow would calibrate .*independent = true"):
+    with pytest.raises(beliefmesh.InputError, match=r"flow would calibrate .*independent = true"):
         judge(experiment=experiment)
     assert judge(experiment=experiment, independent=True).agents == ["flow", "dice"]

@@ -129,4 +129,4 @@ def test_each_site_reads_its_own_files_and_the_coordinator_none():
     assert_close(summary["pooled"], expected.scores.sum(axis=0) / len(SHARES))
     assert summary["verdicts"] == expected.verdicts
     assert {name: list(agent["columns"]) for name, agent in summary["agents"].items()} == SHARES
-    assert summary["notes"][:2] == [f"{name}: Left out time: it holds times." for name in SHARES]
+    assert not any("Left out" in note for note in summary["notes"])  # each site says that itself

@@ -124,3 +124,16 @@ def test_a_form_gives_the_clean_evidence(form, twin, observations, options):
         learned(FORMS / form, FORMS / observations, **options),
         learned(FORMS / twin, FORMS / observations, **options),
     )
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("header", ["time,sensor,value\n", ""])
+@pytest.mark.parametrize("clock", ["2031-05-01 09:00:{:02}", "17000000{:02}"])
+def test_a_long_table_may_name_its_sensors_just_as_wide_evidence_does(way, header, clock):
+    wide = recorded(FORMS / "evidence.csv", FORMS / "clean.csv").readings
+    lines = [
+        f"{clock.format(n)},{name},{own[n]}\n" for n in range(16) for name, own in wide.items()
+    ]
+    Path("long.csv").write_text(header + "".join(lines))
+    found = way(FORMS / "evidence.csv", "long.csv").readings
+    np.testing.assert_array_equal([*found.values()], [*wide.values()])

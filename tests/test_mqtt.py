@@ -1,0 +1,201 @@
+"""Readings from MQTT and verdicts to it, against a real Mosquitto on loopback."""
+
+import getpass
+import json
+import queue
+import shutil
+import socket
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion
+
+import beliefmesh
+from beliefmesh.live.payloads import Payloads
+from tests.support import (
+    STARTED,
+    assert_close,
+    command,
+    environment,
+    events,
+    faults,
+    require,
+    start,
+    wait_for,
+)
+from tests.tables.plant import readings, timed, watch
+
+
+class Mosquitto:
+    def __init__(self, settings="allow_anonymous true"):
+        self.program = shutil.which("mosquitto", path=environment()["PATH"] + ":/usr/sbin")
+        require(self.program, "mosquitto")
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.port = free.getsockname()[1]
+        Path("broker.conf").write_text(
+            f"user {getpass.getuser()}\npersistence true\npersistence_location {Path.cwd()}/\n"
+            f"listener {self.port} 127.0.0.1\n{settings}\n"
+        )
+        self.start()
+
+    def start(self):
+        line = [self.program, "-c", "broker.conf"]
+        STARTED.append(process := subprocess.Popen(line, stderr=subprocess.PIPE, text=True))
+        assert any(line.endswith("running\n") for line in process.stderr)
+        self.process = process
+
+    def stop(self):
+        self.process.terminate()
+        self.process.wait()
+
+    def client(self, prepare=lambda client: None):
+        prepare(client := Client(CallbackAPIVersion.VERSION2))
+        client.connect("127.0.0.1", self.port)
+        client.loop_start()
+        return client
+
+    def publish(self, messages, **options):
+        client = self.client(**options)
+        for sent in [client.publish(topic, payload, qos=1) for topic, payload in messages]:
+            sent.wait_for_publish(30)
+        client.disconnect()
+
+
+def follow(address, *options, **settings):
+    readings(np.random.default_rng(0), 800, sensors=3).to_csv("normal.csv", index=False)
+    line = "--evidence", "normal.csv", "--observations", address, "--follow", "--silence", 100
+    return start("run", *line, "--json", "--out", "out", "--no-report", *options, **settings)
+
+
+def subscribed(times=1):
+    wait_for(lambda: [e["kind"] for e in events("out", "notice")].count("subscribed") >= times)
+
+
+def verdict_at(process, rows):
+    return next(own for own in map(json.loads, process.stdout) if own["rows"] >= rows)
+
+
+def test_no_row_is_lost_or_doubled_through_restarts_of_the_broker_and_the_run():
+    broker, today = Mosquitto(), timed(readings(np.random.default_rng(1), 240, sensors=3))
+    rows = [("plant/pump", json.dumps(row)) for row in today.to_dict("records")]
+    process = follow(f"mqtt://127.0.0.1:{broker.port}/plant/#")
+    subscribed()
+    broker.publish(rows[:70])
+    broker.stop()
+    wait_for(lambda: faults("out", "source lost"))
+    broker.start()
+    broker.publish(rows[50:130])  # a publisher repeats what it is unsure of
+    verdict_at(process, 130)
+    process.kill()
+    process.wait()
+    broker.publish(rows[120:])
+    process = start("run", "--resume", "out", "--json", "--no-report")
+    verdict, expected = verdict_at(process, 240), watch("normal.csv", today)
+    assert (verdict["rows"], verdict["gaps"]) == (240, [])
+    assert_close(verdict["pooled"], expected.pooled)
+    process.terminate()
+    process.wait()
+    stored = beliefmesh.load("out")
+    assert stored.timeline == expected.timeline
+    assert_close(stored.levels.means, expected.levels.means)
+
+
+def test_a_broker_that_forgets_the_session_is_a_gap():
+    broker = Mosquitto()
+    process = follow(f"mqtt://127.0.0.1:{broker.port}/plant/+")
+    subscribed()
+    broker.publish([(f"plant/s{n}", "21.5") for n in range(3)])
+    assert verdict_at(process, 1)["gaps"] == []
+    broker.stop()
+    Path("mosquitto.db").unlink()
+    broker.start()
+    assert wait_for(lambda: faults("out", "gap"))[0]["cause"] == "interrupted"
+
+
+@pytest.mark.parametrize("end", ["kill", "terminate"])
+def test_verdicts_are_retained_and_a_dead_run_leaves_no_data(end):
+    broker, heard = Mosquitto(), queue.Queue()
+    address = f"mqtt://127.0.0.1:{broker.port}"
+    process = follow(f"{address}/in/#", "--publish", f"{address}/out/verdict")
+    subscribed()
+    today = readings(np.random.default_rng(2), 40, sensors=3, shift=np.array([0, 30, 0]))
+    broker.publish([(f"in/{name}", row[name]) for row in today.to_dict("records") for name in row])
+    verdict_at(process, 40)
+    client = broker.client()
+    client.on_message = lambda _, __, message: heard.put(message)
+    client.subscribe("out/verdict", qos=1)
+    assert heard.get(timeout=30).retain
+    broker.publish([(f"in/{name}", value) for name, value in today.iloc[0].items()])
+    verdicts = (
+        json.loads(message.payload) for message in iter(lambda: heard.get(timeout=30), None)
+    )
+    assert next(own for own in verdicts if own.get("rows") == 41)["alarms"] == ["s1"]
+    getattr(process, end)()
+    assert "offline" in next(own for own in verdicts if own["outcome"] == "no-data")["answer"]
+    client.disconnect()
+
+
+def test_tls_and_credentials_work_and_stay_out_of_the_run_folder():
+    require(shutil.which("openssl") and shutil.which("mosquitto_passwd"), "openssl and mosquitto")
+    make = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=test"
+    subprocess.run(
+        [*make.split(), "-addext", "subjectAltName=IP:127.0.0.1"], check=True, capture_output=True
+    )
+    subprocess.run(["mosquitto_passwd", "-b", "-c", "users", "meter", "open-sesame"], check=True)
+    broker = Mosquitto("certfile cert.pem\nkeyfile key.pem\npassword_file users")
+    address = f"mqtts://127.0.0.1:{broker.port}/plant"
+    names = {"CA": "cert.pem", "USERNAME": "meter", "PASSWORD": "open-sesame"}
+
+    def settings(**changes):
+        return environment(
+            **{f"BELIEFMESH_MQTT_{key}": own for key, own in (names | changes).items()}
+        )
+
+    for change, cause in (
+        ({"PASSWORD": "wrong"}, "refuses this client"),
+        ({"CA": ""}, "certificate"),
+    ):
+        process = follow(address, env=settings(**change))
+        assert cause in wait_for(lambda: faults("out", "source lost"))[0]["message"]
+        process.kill()
+        process.wait()
+        shutil.rmtree("out")
+    process = follow(address, env=settings())
+    subscribed()
+
+    def log_in(client):
+        client.tls_set("cert.pem")
+        client.username_pw_set("meter", "open-sesame")
+
+    broker.publish([("plant", '{"s0": 21, "s1": 20, "s2": 22}')], prepare=log_in)
+    assert verdict_at(process, 1)["silent"] == []
+    assert b"sesame" not in b"".join(path.read_bytes() for path in Path("out").iterdir())
+
+
+@pytest.mark.parametrize("option", ["--observations", "--publish"])
+def test_a_password_in_an_address_is_refused_and_not_repeated(option):
+    readings(np.random.default_rng(0), 200).to_csv("normal.csv", index=False)
+    done = command(
+        "run", "--evidence", "normal.csv", "--follow", option, "mqtt://me:sesame@127.0.0.1:1/x"
+    )
+    assert done.returncode == 2 and "BELIEFMESH_MQTT_PASSWORD" in done.stderr
+    assert "sesame" not in done.stderr and not Path("runs").exists()
+
+
+@pytest.mark.parametrize(
+    ("topic", "payload", "expected"),
+    [
+        ("site/flow", b" 3.5\n", [(None, "flow", "3.5")]),
+        ("site/flow/state", b"3.5", [(None, "flow", "3.5")]),
+        ("site/flow", b'{"value": 3.5, "ts": 17}', [("17", "flow", "3.5")]),
+        ("site", b'{"sensor": "flow", "value": 3, "time": "09:00"}', [("09:00", "flow", "3")]),
+        ("site/hall", b'{"temp": 20.5, "open": true}', [(None, "hall.temp", "20.5"), (None, "site.hall.open", "True")]),
+        ("tele/x", b'{"Time": "t", "AM2301": {"Flow": null}}', [("t", "flow", "")]),
+        ("site", b'[{"flow": 1}, {"flow": 2}]', [(None, "flow", "1"), (None, "flow", "2")]),
+    ],
+)  # fmt: skip
+def test_payloads_are_matched_with_the_evidences_columns(topic, payload, expected):
+    assert [*Payloads(["flow", "hall.temp", "attic.temp"]).readings(topic, payload)] == expected
