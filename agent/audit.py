@@ -45,7 +45,8 @@ def _derive(learner: Learner, places: Ints, indices: list[int]) -> dict[str, Any
     sizes = learner.sizes[:, places]
     little = np.maximum(sizes.max(axis=0) / _SCARCE_RATIO, _SCARCE_READINGS)
     fields["scarce"] = ((sizes > 0) & (sizes < little)).astype(int)
-    if learner.terms.memory:  # Theorem 1 is about counts that grow for ever
+    # Theorem 1 is about counts that grow for ever, from one distribution.
+    if learner.terms.memory or learner.agents[indices[0]].changes:
         return fields
 
     known = learner.agents[indices[0]].truth is not None

@@ -8,9 +8,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from agent.models.categorical import Categorical
+from agent.models.laws import Laws
 from agent.models.model import Scorer
 from agent.models.panel import Coding, Panel, require_read_for
 from agent.site import Site
+from agent.updates.stepper import OwnUpdate
 from protocol.arrays import Array, Floats, Ints
 from protocol.errors import InputError
 from protocol.messages import Rule
@@ -33,6 +35,11 @@ class AgentData:
     """The fewest and most trials to draw from `likelihoods` as evidence: (hypotheses, 2)."""
     batch: int = 1
     """The observations to absorb in a round, where the run's terms ask for no more than one."""
+    laws: Laws | None = None
+    """In a continuous world, these stand in for `likelihoods` and `truth` when drawing."""
+    changes: Sequence[tuple[int, int]] = ()
+    """From each such round on, observations are drawn from that hypothesis's likelihood."""
+    update: OwnUpdate | None = None
 
     @property
     def fractional(self) -> bool:
@@ -48,6 +55,11 @@ class AgentData:
     def notes(self) -> Sequence[str]:
         """What was left out of its own files, and why."""
         return self.model.notes if isinstance(self.model, Panel) else ()
+
+    def can_draw(self, hypothesis: int) -> bool:
+        """Whether its observations could be drawn as that hypothesis has them."""
+        stated = self.laws or (self.likelihoods is not None and self.likelihoods[hypothesis].any())
+        return bool(stated) and self.observations is None
 
     def among(self, places: list[int], hypotheses: int) -> "AgentData":
         """The same data, where its hypotheses have these places among more."""
@@ -65,6 +77,10 @@ class AgentData:
     def digest(self) -> bytes:
         """A hash that changes whenever the data do."""
         digest = hashlib.sha256(f"{type(self.model).__name__} {self.batch}".encode())
+        if self.laws or self.changes or self.update:
+            digest.update(
+                repr((self.laws, self.changes, self.update and self.update.source)).encode()
+            )
         if isinstance(self.model, Panel):
             digest.update(self.model.fingerprint)
         arrays = self.evidence, self.observations, self.truth, self.likelihoods, self.evidence_sizes
@@ -74,7 +90,8 @@ class AgentData:
 
     def require_rule(self, rule: Rule, place: str) -> None:
         """Refuse data that the rule cannot score."""
-        if rule == "dogmatic" and (self.likelihoods is None or not self.likelihoods.all()):
+        exact = self.laws or (self.likelihoods is not None and self.likelihoods.all())
+        if rule == "dogmatic" and not exact:
             raise InputError(
                 f"{place} needs `likelihoods` for every hypothesis under the dogmatic rule, with "
                 "no zero among them, since -inf cannot be mixed. Give them, or use another rule."

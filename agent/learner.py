@@ -6,13 +6,16 @@ ordered by trial, then agent, so scores have the shape (hypotheses × trials, ag
 """
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
 from agent.data import AgentData
 from agent.models.categorical import Categorical, FixedLikelihood
+from agent.models.laws import Proportional, StatedGaussian, log_densities
+from agent.models.model import Scorer
 from agent.models.panel import Panel
-from agent.sources import Draws, Recording, Source
+from agent.sources import Draws, Recording, Samples, Source, Stages
 from agent.tracking import faded_path
 from protocol.arrays import Floats
 from protocol.messages import Terms
@@ -114,20 +117,52 @@ class Learner:
     def _open_source(self) -> Source:
         if self._first.observations is not None:
             return Recording(self.model, self._first.observations)
-        truths = np.array([self.agents[index].truth for _, index in self._lanes])
-        seed = self.terms.seed
-        return Draws(truths, [stream(seed, Purpose.OBSERVATIONS, *lane) for lane in self._lanes])
+        seed, first = self.terms.seed, self._first
+        streams = [stream(seed, Purpose.OBSERVATIONS, *lane) for lane in self._lanes]
+        stages = {0: self._draws(None, streams)}
+        for number, state in first.changes:
+            streams = [stream(seed, Purpose.CHANGE, *lane, number) for lane in self._lanes]
+            stages[(number - 1) * self._batch] = self._draws(state, streams)
+        return Stages(stages) if first.changes else stages[0]
+
+    def _draws(self, state: int | None, streams: list[np.random.Generator]) -> Source:
+        """From a hypothesis's likelihood, or else from the truth."""
+        if laws := self._first.laws:
+            return Samples(
+                self.model, laws.truth if state is None else laws.likelihoods[state], streams
+            )
+        agents = [self.agents[index] for _, index in self._lanes]
+        rows = [
+            d.truth if state is None or d.likelihoods is None else d.likelihoods[state]
+            for d in agents
+        ]
+        return Draws(np.array(rows), streams)
 
     def _evidence_of(self, trial: int, index: int) -> Floats:
         data = self.agents[index]
-        if data.evidence_sizes is None or data.likelihoods is None:
+        if data.evidence_sizes is None:
             return data.evidence
         rng = stream(self.terms.seed, Purpose.EVIDENCE, trial, index)
         fewest, most = data.evidence_sizes.T
         sizes = fewest + (rng.random(len(fewest)) * (most - fewest + 1)).astype(int)
+        if data.laws:
+            drawn = (
+                law.rvs(n, random_state=rng)
+                for law, n in zip(data.laws.likelihoods, sizes, strict=True)
+            )
+            return np.array([_sums(data.model, own, data.evidence.shape[1]) for own in drawn])
+        assert data.likelihoods is not None
         return data.evidence + rng.multinomial(sizes, data.likelihoods)
 
     def _become_baseline(self) -> None:
+        if (laws := self._first.laws) and isinstance(self.model, StatedGaussian):
+            if self.terms.rule == "surrogate":
+                self.evidence = self.model.plug_in(self.evidence)
+                self.model = Proportional(self.model.statistics)
+            else:
+                self.evidence = np.eye(len(self.evidence))[:, None].repeat(len(self._lanes), axis=1)
+                self.model = Proportional(partial(log_densities, laws))
+            return
         model = FixedLikelihood(self.evidence.shape[2])
         if self.terms.rule == "surrogate":
             likelihoods = model.estimate(self.evidence)
@@ -135,3 +170,7 @@ class Learner:
             likelihoods = np.array([self.agents[i].likelihoods for _, i in self._lanes])
             likelihoods = likelihoods.swapaxes(0, 1)
         self.model, self.evidence = model, np.log(likelihoods)
+
+
+def _sums(model: Scorer, readings: Floats, width: int) -> Floats:
+    return model.totals(readings, np.zeros(1, int))[0] if len(readings) else np.zeros(width)

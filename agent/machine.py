@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 from agent.contributor import Contributor
 from agent.contributors import open_contributor
-from agent.data import Data
+from agent.data import AgentData, Data
 from agent.mixer import Mixer, Peers
+from agent.stepped_mixer import SteppedMixer
 from agent.tally import Feed, Tally
+from agent.updates.stepper import Stepper
 from protocol import limits
 from protocol import messages as m
 from protocol.arrays import Floats
@@ -165,8 +167,10 @@ class AgentMachine:
         return self._contributor.own_scores() if self.welcome else None
 
     def _send_findings(self, epoch: int) -> None:
-        me = self.me
-        self._ports.tell(m.Result(me.name, me.session, epoch, self._contributor.findings()[0]))
+        me, found = self.me, self._contributor.findings()[0]
+        if isinstance(self.mixer, SteppedMixer):
+            found.sent = self.mixer.stepper.bytes_sent
+        self._ports.tell(m.Result(me.name, me.session, epoch, found))
 
     def _poll(self, feed: Feed) -> Tally:
         tally = feed.poll()
@@ -185,6 +189,11 @@ class AgentMachine:
         places = [terms.hypotheses.index(name) for name in me.hypotheses]
         data = self._data.among(places, len(terms.hypotheses))
         self._contributor: Contributor = open_contributor({index: data}, terms)
+        self._own_update = data.update if isinstance(data, AgentData) else None
+        if terms.stepping:
+            Stepper(index, terms, self._own_update)  # refuses at once a rule that it lacks
+        elif self._own_update:
+            raise InputError(f"{me.name} names an update of its own, but the coordinator none.")
         key = self._make_secrets(welcome)
         address, rounds = self._ports.listen(welcome), self._contributor.recorded_rounds
         if self._follow and (before is None or _feeding(before) != _feeding(welcome)):
@@ -240,10 +249,12 @@ class AgentMachine:
         if not (keeps or len(epoch.addresses) == len(epoch.keys) == terms.agents):
             raise WireError("the epoch's addresses do not add up")
 
-        def report(first: int, state: Floats, samples: Floats) -> None:
+        def report(first: int, state: Floats, samples: Floats, curves: Floats) -> None:
             me = self.me
             self._ports.tell(
-                m.Report(me.name, me.session, epoch.number, first, state, samples, self.relayed)
+                m.Report(
+                    me.name, me.session, epoch.number, first, state, samples, curves, self.relayed
+                )
             )
 
         tally = self._poll(self.feed) if self.feed else None
@@ -260,9 +271,11 @@ class AgentMachine:
             self._frozen, self._news = tally, False
             self._contributor.hold(tally)
         peers = self._detours or self._ports
-        self.mixer = Mixer(
+        self.mixer = (SteppedMixer if terms.stepping else Mixer)(
             run, self._index, epoch, terms, self._contributor, peers, report, self.on_share
         )
+        if isinstance(self.mixer, SteppedMixer):
+            self.mixer.follow(Stepper(self._index, terms, self._own_update))
         if not epoch.sum.growing:
             self._send_findings(epoch.number)  # which spares a trip at the end
         if self.feed:

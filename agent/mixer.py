@@ -43,7 +43,7 @@ class Mixer:
         terms: Terms,
         contributor: Contributor,
         peers: Peers,
-        report: Callable[[int, Floats, Floats], None],
+        report: Callable[[int, Floats, Floats, Floats], None],
         stray: Callable[[Share], None],
     ) -> None:
         self.epoch = epoch.number
@@ -94,7 +94,7 @@ class Mixer:
     def resend(self, start: int, target: int) -> None:
         """Send `target` the shares that it was sent from round `start` on."""
         for window, path in self._recent:
-            rounds = zip(_by_round(window.out_degrees, window.targets), path, strict=False)
+            rounds = zip(by_round(window.out_degrees, window.targets), path, strict=False)
             for number, (targets, state) in enumerate(rounds, window.first):
                 if start <= number <= self.round and target in targets:
                     values = pushsum.split(state, len(targets) + 1.0).tobytes()
@@ -125,8 +125,8 @@ class Mixer:
         parts = {degree: np.array(degree + 1.0) for degree in set(window.out_degrees.tolist())}
         rounds = zip(
             range(window.first, window.first + count),
-            _by_round(window.out_degrees, window.targets),
-            _by_round(window.in_degrees, window.senders),
+            by_round(window.out_degrees, window.targets),
+            by_round(window.in_degrees, window.senders),
             path[1:],
             strict=True,
         )
@@ -155,17 +155,21 @@ class Mixer:
                 buffer[:] = awaited
                 state += received
 
-        self._state, self.round, self.missing = state, window.first + count, []
-        for key in [key for key in inbox if key[0] < self.round]:  # repeats of shares since used
-            del inbox[key]
+        self._finish(window, path)
+
+    def _finish(self, window: Window, path: Floats) -> None:
+        self._state, self.round, self.missing = path[-1], window.first + len(path) - 1, []
+        for key in [key for key in self._inbox if key[0] < self.round]:  # repeats of used shares
+            del self._inbox[key]
         self._send_report(window, path)
 
     def _send_report(self, window: Window, path: Floats) -> None:
         samples = pushsum.first_trial(path, self._terms)[window.samples + 1]
-        self._report(window.first, path[-1], samples)
+        self._report(window.first, path[-1], samples, path[window.curves + 1])
 
 
-def _by_round(degrees: Ints, neighbours: Ints) -> Iterator[list[int]]:
+def by_round(degrees: Ints, neighbours: Ints) -> Iterator[list[int]]:
+    """Each round's neighbours."""
     flat = neighbours.tolist()
     return (flat[start:end] for start, end in pairwise(accumulate(degrees.tolist(), initial=0)))
 
@@ -174,6 +178,9 @@ def _check(window: Window, agents: int) -> None:
     rounds = len(window.out_degrees)
     sides = (window.out_degrees, window.targets), (window.in_degrees, window.senders)
     sound = 0 < rounds <= limits.MAX_WINDOW_ROUNDS and _within(window.samples, rounds)
+    sound &= _within(window.curves, rounds) and (
+        window.weights is None or len(window.weights) == agents
+    )
     for degrees, neighbours in sides:
         sound &= len(degrees) == rounds and _within(degrees, agents)
         sound &= degrees.sum() == len(neighbours) and _within(neighbours, agents)

@@ -4,7 +4,7 @@ A source feeds several lanes at once, a lane being one agent in one trial. What 
 depends on its recording or its random stream alone, never on how the rounds are cut into windows.
 """
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -103,3 +103,49 @@ class Draws:
                     symbols[lane] = bounds[lane].searchsorted(row, side="right")
             drawn[:, lanes] = symbols.T
         return drawn
+
+
+class Samples:
+    """Draws readings from a distribution of SciPy's, in blocks that no window's length affects."""
+
+    def __init__(self, model: Scorer, law: Any, streams: list[np.random.Generator]) -> None:
+        self._model, self._law, self._streams = model, law, streams
+        self._buffer: Floats = np.empty((0, len(streams)))
+        self.taken = 0
+
+    def readings(self, count: int) -> Array:
+        blocks, ahead = [self._buffer], len(self._buffer)
+        while ahead < count:
+            size = min(max(_FEWEST_AHEAD, self.taken + ahead), _MOST_AHEAD)
+            blocks.append(
+                np.column_stack([self._law.rvs(size, random_state=rng) for rng in self._streams])
+            )
+            ahead += size
+        drawn = np.concatenate(blocks) if len(blocks) > 1 else self._buffer
+        self._buffer, self.taken = drawn[count:], self.taken + count
+        return drawn[:count]
+
+    def totals(self, rounds: int, batch: int) -> Floats:
+        by_lane = self.readings(rounds * batch).T.ravel()
+        totals = self._model.totals(by_lane, np.arange(0, len(by_lane), batch))
+        return totals.reshape(len(self._streams), rounds, -1).swapaxes(0, 1)
+
+
+class Stages:
+    """One source after another. Each is given with the observations that come before it."""
+
+    def __init__(self, stages: dict[int, Source]) -> None:
+        self._stages, self.taken = stages, 0
+
+    def readings(self, count: int) -> Array:
+        return np.concatenate([source.readings(own) for source, own in self._split(count)])
+
+    def totals(self, rounds: int, batch: int) -> Floats:
+        parts = self._split(rounds * batch)
+        return np.concatenate([source.totals(own // batch, batch) for source, own in parts])
+
+    def _split(self, count: int) -> list[tuple[Source, int]]:
+        bounds = np.clip([*self._stages, self.taken + count], self.taken, self.taken + count)
+        self.taken += count
+        pairs = zip(self._stages.values(), np.diff(bounds).tolist(), strict=True)
+        return [(source, own) for source, own in pairs if own]

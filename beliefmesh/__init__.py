@@ -12,6 +12,7 @@ from beliefmesh.system.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from agent.models.model import Model as Model
+    from agent.updates.update import Update as Update
     from beliefmesh.api import run as run
     from beliefmesh.api import simulate as simulate
     from beliefmesh.research.claims.suite import reproduce as reproduce
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from beliefmesh.research.sweeps.runner import sweep as sweep
     from beliefmesh.result import Result as Result
     from beliefmesh.result import load as load
+    from beliefmesh.views.figures.curves import plot_curves as plot_curves
     from beliefmesh.views.figures.sweep import plot_sweep as plot_sweep
     from protocol.errors import InputError as InputError
     from protocol.errors import RunError as RunError
@@ -34,6 +36,8 @@ _HOMES = {
     "reproduce": "beliefmesh.research.claims.suite",
     "evaluate": "beliefmesh.research.evaluation",
     "Evaluation": "beliefmesh.research.evaluation",
+    "plot_curves": "beliefmesh.views.figures.curves",
+    "Update": "agent.updates.update",
     "Model": "agent.models.model",
     "Result": "beliefmesh.result",
     "InputError": "protocol.errors",

@@ -80,7 +80,7 @@ def simulate(
     **options: Any,
 ) -> "Result":
     """Give the same result as `run`, much sooner, with all agents in this process."""
-    from beliefmesh.simulator import simulate_request
+    from beliefmesh.simulator.request import simulate_request
 
     result = simulate_request(Request(experiment, options, Path(out) if out else None))
     return _with_report(result) if report else result

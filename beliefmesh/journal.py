@@ -89,6 +89,12 @@ class Journal:
                 if self.folder:
                     run_folder.write_json(self.folder / run_folder.SUMMARY, summary)
 
+    def add_settings(self, more: dict[str, Any]) -> None:
+        """Record what is known only once the agents' data have been read."""
+        self.settings |= more
+        if self.folder:
+            run_folder.write_json(self.folder / run_folder.SETTINGS, self.settings)
+
     def event(self, name: str, /, **details: Any) -> None:
         """Record that something happened, at once."""
         event = {"event": name, **details, "time": round(time.time(), 4)}
@@ -152,7 +158,7 @@ class Journal:
         now = time.perf_counter()
         first, last = self._first_round or now, self._last_observation or now
         seconds = {"startup": first - self._started, "rounds": last - first, "settling": now - last}
-        found = recorded(self.plan, conclusion, trajectory)
+        found = recorded(self.plan, conclusion, trajectory, self.settings)
         result = Result(
             notes=[*self.settings["notes"], *found.pop("notes")],
             **found,

@@ -35,7 +35,7 @@ class Result(Record):
         *,
         hypotheses: Sequence[str] | None = None,
     ) -> "Figure":
-        """Draw "beliefs", "gap", "disagreement", "weights", "trials" or "timeline".
+        """Draw "beliefs", "gap", "disagreement", "weights", "trials", "curves" or "timeline".
 
         `path` saves it too, as .svg, .pdf or .png. `hypotheses` chooses up to six to show.
         """

@@ -27,7 +27,7 @@ def too_few(plan: Plan, members: Ints, why: str, timeline: Timeline) -> Conclusi
         pooled=unknown,
         limit=unknown,
         judgement=verdicts.withhold(np.ones(unknown.shape, bool), "no-data"),
-        check=Check("estimated", {}, [], unknown[0], unknown[0], unknown[0]),
+        check=Check.untested("unchecked", unknown.size),
         answer=f"No data. {why}" + f" In alarm before that: {listing(alarms)}." * bool(alarms),
         standing=dict.fromkeys(plan.terms.hypotheses, "inconclusive"),
         sensors=[None] * len(members),

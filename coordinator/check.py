@@ -14,7 +14,7 @@ from protocol.arrays import Bools, Floats
 from protocol.errors import listing
 from protocol.messages import Findings
 
-Status: TypeAlias = Literal["converged", "on-course", "estimated", "failed"]
+Status: TypeAlias = Literal["converged", "on-course", "estimated", "unchecked", "failed"]
 StepResult: TypeAlias = Literal["passed", "failed", "not tested"]
 
 CONVERGED_GAP = 0.1
@@ -42,6 +42,12 @@ class Check:
     band: Floats
     """How far from `expected` the pooled value may lie."""
 
+    @staticmethod
+    def untested(status: Status, hypotheses: int) -> "Check":
+        """Where no step applies."""
+        unknown = np.full(hypotheses, np.nan)
+        return Check(status, dict.fromkeys(_PROBLEMS, "not tested"), [], unknown, unknown, unknown)
+
 
 def gather(findings: list[Findings], field: str, hypotheses: int) -> Floats | None:
     """One field of all findings, (agents, hypotheses, trials), or None unless all have it."""
@@ -68,6 +74,8 @@ def check(plan: Plan, total: Total, limit: Floats) -> Check:
     # Each step gives, by hypothesis, where it holds. A NaN never does.
     holds: dict[str, Bools | None] = dict.fromkeys(_PROBLEMS)
     holds |= {step: held.reshape(pooled.shape) for step, held in total.soundness().items()}
+    if (stepping := plan.terms.stepping) and (stepping.update != "push-sum" or stepping.delay):
+        holds["conservation"] = None  # some mass is always on its way
 
     expected = band = np.full(pooled.shape, np.nan)
     means, variances, deviations, limit_errors = (

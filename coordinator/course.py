@@ -13,11 +13,11 @@ import numpy as np
 from coordinator.edges import Edges
 from coordinator.plan import Plan
 from coordinator.total import Total
-from coordinator.trajectory import Trajectory
+from coordinator.trajectory import Trajectory, curve_points
 from protocol import limits, pushsum
 from protocol.arrays import Floats, Ints
 from protocol.errors import RunError
-from protocol.messages import Findings, Sum
+from protocol.messages import Findings, Stepping, Sum
 
 _FIRST_WINDOW = 32
 
@@ -32,6 +32,8 @@ class Span:
     edges: Edges
     samples: Ints
     """The offsets of the rounds whose states go into the trajectory."""
+    curves: Ints
+    """Likewise, for the states of all trials."""
 
 
 class Course:
@@ -56,6 +58,11 @@ class Course:
         self._start = start
         self._settling_from = max(start, rounds + 1)
         self._sampled = trajectory.sampled_rounds(rounds)
+        several = asked.growing and plan.terms.trials > 1  # one trial's curves are its samples
+        self._curved = (
+            trajectory.curve_rounds(rounds, 1 + asked.size) if several else np.empty(0, int)
+        )
+        self._agreed_since: int | None = None
         density = max(1.0, plan.graph.density(len(members)))
         by_edges = max(1, int(limits.MAX_WINDOW_EDGES / density))
         self._longest = min(limits.window_rounds(1 + asked.size), by_edges)
@@ -64,6 +71,9 @@ class Course:
         """The next span, or None if it must wait for a pending one."""
         first = self.next_round
         observing = first <= self.rounds
+        stepping = self._plan.terms.stepping
+        if stepping and not stepping.settles and not observing:
+            return None
         if self.settled is not None or len(self.pending) >= (2 if observing else 1):
             return None
         # Windows start short, so that the first round comes soon and settling stops soon.
@@ -89,19 +99,30 @@ class Course:
         else:
             samples = self._trajectory.settling_samples(first, count, self._settling_from)
         samples = samples[: None if self.asked.traced else 0] - first
-        span = Span(first, count, observing and self.asked.growing, edges, samples)
+        curves = self._curved[slice(*self._curved.searchsorted([first, first + count]))] - first
+        span = Span(first, count, observing and self.asked.growing, edges, samples, curves)
         self.pending.append(span)
         self.next_round += count
         return span
 
-    def finish_span(self, states: Floats, samples: Floats) -> None:
-        """Take the oldest span's last states, (members, width), and its samples."""
-        span = self.pending.popleft()
+    def finish_span(self, states: Floats, samples: Floats, curves: Floats) -> None:
+        """Take the oldest span's last states, (members, width), and both kinds of sample."""
+        span, terms, trajectory = self.pending.popleft(), self._plan.terms, self._trajectory
+        trajectory.messages += len(span.edges)
+        trajectory.bytes += 0 if terms.stepping else len(span.edges) * states[0].nbytes
+        for number, own in zip((span.first + span.curves).tolist(), curves, strict=True):
+            beliefs = pushsum.beliefs(own[self._plan.honest(self.members)])
+            trajectory.curves[number] = curve_points(
+                beliefs.reshape(len(beliefs), -1, terms.trials)
+            )
         self.finished_round = span.first + span.count - 1
         if self.agreed_round is None and self.asked.traced:
             self._trajectory.add(span.first + span.samples, self.members, samples)
             self._trajectory.add_edges(span.first, span.count, span.edges)
         if self.finished_round < self.rounds:
+            return
+        if terms.stepping:
+            self._judge_stepped(states, terms.stepping)
             return
         self.spread, first = pushsum.spread(states), pushsum.first_trial(states, self._plan.terms)
         if self.agreed_round is None and pushsum.spread(first) <= pushsum.TOLERANCE:
@@ -113,8 +134,20 @@ class Course:
     def total(self, findings: list[Findings]) -> Total:
         """The settled sum, with the members' findings."""
         assert self.settled is not None and self.agreed_round is not None
+        self._trajectory.bytes += sum(found.sent for found in findings)
         settling = self.agreed_round - self.rounds
         return Total(self.members, self.settled, findings, self.rounds, settling)
+
+    def _judge_stepped(self, states: Floats, stepping: Stepping) -> None:
+        """A late message can upset an agreement, so that must last as long as it took to reach."""
+        self.spread, spent = pushsum.spread(states), self.finished_round - self.rounds
+        since = spent if self._agreed_since is None else self._agreed_since
+        agreed = self.spread <= pushsum.TOLERANCE
+        self._agreed_since = since if agreed else None
+        lasted = spent >= 2 * since + stepping.delay or not (stepping.loss or stepping.delay)
+        drained = stepping.loss > 0 and not states[:, 0].min() >= pushsum.LEAST_WEIGHT
+        if (agreed and lasted) or drained or not stepping.settles:
+            self.settled, self.agreed_round = states, self.rounds + since
 
     def _find_agreement(self, span: Span) -> int:
         """Agents report only a span's end, so its rounds are mixed again here, one by one."""

@@ -85,8 +85,9 @@ class Epoch:
         if report.epoch != self.number or window is None:
             return None
         terms, course = self._plan.terms, self.course
-        sample, sizes = 1 + len(terms.hypotheses), (len(report.state), len(report.samples))
-        if sizes != (1 + course.asked.size, sample * len(window.samples)):
+        sample, width = 1 + len(terms.hypotheses), 1 + course.asked.size
+        sizes = len(report.state), len(report.samples), len(report.curves)
+        if sizes != (width, sample * len(window.samples), width * len(window.curves)):
             raise WireError("its report has the wrong size")
         del self._unreported[report.first][index]
         self._reports[report.first][index] = report
@@ -94,10 +95,11 @@ class Epoch:
         while course.pending and not self._unreported[first := course.pending[0].first]:
             del self._unreported[first]
             reports = [report for _, report in sorted(self._reports.pop(first).items())]
-            samples = np.array([r.samples for r in reports]).reshape(
-                len(reports), len(course.pending[0].samples), sample
-            )
-            course.finish_span(np.array([r.state for r in reports]), samples.swapaxes(0, 1))
+            span, count = course.pending[0], len(reports)
+            samples = np.reshape([r.samples for r in reports], (count, len(span.samples), sample))
+            curves = np.reshape([r.curves for r in reports], (count, len(span.curves), width))
+            states = np.array([r.state for r in reports])
+            course.finish_span(states, samples.swapaxes(0, 1), curves.swapaxes(0, 1))
             self._issue()
         if course.settled is not None and course.asked.growing:
             for member in self.members.tolist():
@@ -121,7 +123,7 @@ class Epoch:
 
     def _issue(self) -> None:
         while span := self.course.next_span():
-            windows = _cut(span, self.number, self.members, len(self._plan.names))
+            windows = _cut(span, self.number, self.members, self._plan)
             self._unreported[span.first], self._reports[span.first] = windows, {}
             for index, window in windows.items():
                 self._send(index, window)
@@ -131,8 +133,9 @@ def _progress(waiting: m.Waiting) -> tuple[int, int, int]:
     return waiting.epoch, waiting.round, -(len(waiting.missing) or 2**31)
 
 
-def _cut(span: Span, epoch: int, members: Ints, agents: int) -> dict[int, m.Window]:
+def _cut(span: Span, epoch: int, members: Ints, plan: Plan) -> dict[int, m.Window]:
     """Each member's own in- and out-edges."""
+    agents = len(plan.names)
     out_degrees, targets = span.edges.by_source(agents, span.count)
     in_degrees, senders = span.edges.by_target(agents, span.count)
     return {
@@ -145,6 +148,8 @@ def _cut(span: Span, epoch: int, members: Ints, agents: int) -> dict[int, m.Wind
             in_degrees[index],
             senders[index],
             span.samples,
+            span.curves,
+            None if plan.weights is None else plan.weights[index],
         )
         for index in members.tolist()
     }

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from protocol import messages as m
 from protocol.arrays import Floats
 
@@ -18,7 +20,7 @@ def goodbyes(
     """What each member of a finished run is told."""
     error = f"The check failed. {'; '.join(problems)}." if problems else ""
     return {
-        name: m.Stop(error, belief, verdicts, answer, missing)
+        name: m.Stop(error, np.nan_to_num(belief), verdicts, answer, missing)
         for name, belief in zip(agents, settled, strict=True)
     }
 

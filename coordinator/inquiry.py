@@ -13,6 +13,7 @@ from coordinator.plan import Plan
 from coordinator.timeline import Timeline
 from coordinator.total import Total
 from coordinator.unmasking import masked
+from coordinator.unsettled import describe
 from protocol import calibration
 from protocol.errors import InputError, listing
 from protocol.messages import Sum
@@ -26,7 +27,8 @@ def pooled_beliefs(plan: Plan, _: Timeline) -> Inquiry:
         total = yield Sum(
             "beliefs", plan.terms.width - 1, growing=not plan.live, traced=True, audited=True
         )
-        yield conclude(plan, total)
+        stepping = plan.terms.stepping
+        yield describe(plan, total) if stepping and not stepping.settles else conclude(plan, total)
 
 
 def calibrated(plan: Plan, timeline: Timeline) -> Inquiry:

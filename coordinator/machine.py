@@ -263,6 +263,8 @@ class CoordinatorMachine:
         gone = listing(seat.name for seat in self.roster.seats if seat.left_out)
         if len(members) == 0:
             return f"No agent is left: {gone} stayed away."
+        if gone and (stepping := self.plan.terms.stepping):
+            return f"Without {gone}, this run of the {stepping.update} update would be another."
         if len(members) == 1 and self.plan.terms.masked:
             return f"Only {self.plan.names[members[0]]} is left, and no mask can hide a lone site."
         links = self.plan.graph.links(members) if gone else None
@@ -313,9 +315,9 @@ class CoordinatorMachine:
         number = self._next_epoch(joins, reason)
         self.joins, self._due = joins, None
         rounds = self._rounds = self.plan.observing_rounds([*self.checkpoint.recorded.values()])
-        start = self.checkpoint.next_round if asked.growing else 1
+        start = self.checkpoint.next_round if asked.growing and not self.plan.terms.stepping else 1
         self._observed = min(start - 1, rounds) if asked.growing else rounds
-        if asked.traced and not asked.growing:
+        if asked.traced and start == 1:
             self.trajectory.states = {}
         seats = []
         if reason:

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from coordinator.graphs import Graph
+from protocol.arrays import Bools, Floats, Ints
 from protocol.messages import Terms
 
 DEFAULT_ROUNDS = 10_000
@@ -24,6 +27,12 @@ class Plan:
     """Whether readings keep coming. Each epoch is then like a run of one round."""
     serving: bool = False
     """Whether sites come and go by themselves, so that it is worth waiting for them for ever."""
+    weights: Floats | None = None
+    """For an update rule: how much each agent heeds each. Without it, all heard count alike."""
+
+    def honest(self, members: Ints) -> Bools:
+        """Which of these agents follow the run's own update rule."""
+        return ~np.isin(members, self.terms.stepping.deviants if self.terms.stepping else [])
 
     def observing_rounds(self, recorded: list[int | None]) -> int:
         """The rounds with observations, given how many each agent's recording fills."""

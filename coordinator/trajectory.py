@@ -7,6 +7,7 @@ from protocol.arrays import Floats, Ints
 
 _MOST_FLOATS = 2_000_000
 _MOST_SAMPLES = 1000
+_MOST_CURVE_POINTS = 80
 _MOST_GRAPH_ROUNDS = 200
 _MOST_GRAPH_EDGES = 100_000
 
@@ -19,6 +20,10 @@ class Trajectory:
         self.edges = Edges.none()
         """The edges of the first `graph_rounds` rounds, at offsets from round 1."""
         self.graph_rounds = 0
+        self.curves: dict[int, Floats] = {}
+        """By round: what `curve_points` makes of all trials."""
+        self.messages = self.bytes = 0
+        """Between agents, without any that were sent again."""
         self.shape = agents, 1 + hypotheses
         self._budget = int(np.clip(_MOST_FLOATS // (agents * (1 + hypotheses)), 4, _MOST_SAMPLES))
 
@@ -29,6 +34,14 @@ class Trajectory:
         half = self._budget // 2
         chosen = np.concatenate([np.linspace(1, rounds, half), np.geomspace(1, rounds, half)])
         return np.unique(chosen.round().astype(int))
+
+    def curve_rounds(self, rounds: int, width: int) -> Ints:
+        """The few observing rounds at which all trials are looked at."""
+        count = min(
+            _MOST_CURVE_POINTS, _MOST_FLOATS // width, 20 * _MOST_FLOATS // (width * self.shape[0])
+        )
+        spread = np.linspace(rounds, 1, 3 * count // 4), np.geomspace(1, rounds, count // 4)
+        return np.unique(np.concatenate(spread).round().astype(int))
 
     def settling_samples(self, first: int, count: int, settling_from: int) -> Ints:
         """The rounds to sample from a settling span, ever sparser as settling goes on."""
@@ -66,3 +79,16 @@ class Trajectory:
         rounds = sorted(self.states)
         states = np.array([self.states[number] for number in rounds]).reshape(-1, *self.shape)
         return np.array(rounds, int), states
+
+
+def curve_points(beliefs: Floats) -> Floats:
+    """From (..., agents, hypotheses, trials): the mean belief, and who leads for what share of the
+    agents, in place of the agents' axis. Agents whose beliefs are unknown do not count.
+    """
+    known = ~np.isnan(beliefs[..., :1, :])
+    count = np.where(known.any(axis=-3), known.sum(axis=-3), np.nan)
+    leads = beliefs >= beliefs.max(axis=-2, keepdims=True) - 1e-12
+    shares = leads / np.maximum(leads.sum(axis=-2, keepdims=True), 1)
+    return np.stack(
+        [beliefs.sum(axis=-3, where=known) / count, shares.sum(axis=-3) / count], axis=-3
+    )

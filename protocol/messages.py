@@ -34,6 +34,21 @@ PING = 0
 _Key: TypeAlias = Annotated[bytes, Meta(max_length=32)]
 
 
+class Stepping(Struct, frozen=True):
+    """A run under an update rule, or in an imperfect world. It names rules, and carries no code."""
+
+    update: Name = "push-sum"
+    deviants: list[Number] = []  # agents with another rule
+    their_updates: list[Name] = []
+    settles: bool = True
+    delta: float = 0.1
+    trim: Number = 0
+    lie: Number = 0
+    loss: float = 0.0
+    delay: Number = 0  # the most rounds
+    quantum: float = 0.0
+
+
 class Terms(Struct, frozen=True):
     """The public settings that an agent needs in order to score its observations."""
 
@@ -46,6 +61,7 @@ class Terms(Struct, frozen=True):
     memory: Annotated[int, Meta(ge=1)] | None = None
     window: Annotated[int, Meta(ge=1, le=limits.MAX_WINDOW_ROWS)] = limits.WINDOW_ROWS
     masked: bool = False
+    stepping: Stepping | None = None
 
     @property
     def width(self) -> int:
@@ -121,6 +137,7 @@ class Findings(Struct, eq=False, omit_defaults=True):
     band_variance: Floats | None = None
     band_deviation: Floats | None = None
     sensors: Sensors | None = None
+    sent: Number = 0  # bytes, under an update rule, whose messages may be of any size
     rows: Number = 0  # of a table or a live source, that the findings are about
     ended: bool = True  # False if more may come
     quiet: bool = False  # whether the next row is overdue
@@ -190,6 +207,7 @@ class Report(FromAgent):
     first: Number
     state: Floats
     samples: Floats
+    curves: Floats  # the whole state at a few more
     relayed: list[Number] = []  # the peers that it reaches only through the coordinator
 
 
@@ -262,6 +280,8 @@ class Window(FromCoordinator):
     in_degrees: Ints
     senders: Ints
     samples: Ints  # offsets from `first`
+    curves: Ints  # likewise
+    weights: Floats | None = None  # how much it heeds each agent, under an update rule
 
 
 class Resend(FromCoordinator):

@@ -14,9 +14,13 @@ class Purpose(IntEnum):
     GRAPH = 3
     BAND = 4
     CHAOS = 5
+    FATE = 6
+    CHANGE = 7
 
 
-def stream(seed: int, purpose: Purpose, first: int = 0, second: int = 0) -> np.random.Generator:
+def stream(
+    seed: int, purpose: Purpose, first: int = 0, second: int = 0, *more: int
+) -> np.random.Generator:
     """The stream at a place, such as (trial, agent). Keys of one length cannot collide."""
-    sequence = np.random.SeedSequence(seed, spawn_key=(int(purpose), first, second))
+    sequence = np.random.SeedSequence(seed, spawn_key=(int(purpose), first, second, *more))
     return np.random.Generator(np.random.PCG64(sequence))

@@ -1,4 +1,4 @@
-"""A live network of sites, each with one sensor, its own folder and only its own experiment file."""
+"""A live network of sites, each with one sensor, its own folder and its own experiment file."""
 
 import json
 import shutil

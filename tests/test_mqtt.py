@@ -192,10 +192,14 @@ def test_a_password_in_an_address_is_refused_and_not_repeated(option):
         ("site/flow/state", b"3.5", [(None, "flow", "3.5")]),
         ("site/flow", b'{"value": 3.5, "ts": 17}', [("17", "flow", "3.5")]),
         ("site", b'{"sensor": "flow", "value": 3, "time": "09:00"}', [("09:00", "flow", "3")]),
-        ("site/hall", b'{"temp": 20.5, "open": true}', [(None, "hall.temp", "20.5"), (None, "site.hall.open", "True")]),
+        (
+            "site/hall",
+            b'{"temp": 20.5, "open": true}',
+            [(None, "hall.temp", "20.5"), (None, "site.hall.open", "True")],
+        ),
         ("tele/x", b'{"Time": "t", "AM2301": {"Flow": null}}', [("t", "flow", "")]),
         ("site", b'[{"flow": 1}, {"flow": 2}]', [(None, "flow", "1"), (None, "flow", "2")]),
     ],
-)  # fmt: skip
+)
 def test_payloads_are_matched_with_the_evidences_columns(topic, payload, expected):
     assert [*Payloads(["flow", "hall.temp", "attic.temp"]).readings(topic, payload)] == expected

@@ -20,7 +20,7 @@ FROM_AGENTS = [
     m.Alive("a", 1),
     m.Waiting("a", 1, 1, 1, [1]),
     m.Relay("a", 1, 1, b"sealed"),
-    m.Report("a", 1, 1, 1, FLOATS, FLOATS),
+    m.Report("a", 1, 1, 1, FLOATS, FLOATS, FLOATS),
     m.Result("a", 1, 1, m.Findings(FLOATS, INTS, INTS, FLOATS)),
     m.Leave("a", 1, "done"),
 ]
@@ -29,7 +29,7 @@ FROM_COORDINATOR = [
     m.Refused("no"),
     m.Noted(),
     m.Epoch(1, 1, 0, ["x", "y"], [b"k", b""], m.Sum("weights", 3, {"step": FLOATS})),
-    m.Window(1, 1, True, INTS, INTS, INTS, INTS, INTS),
+    m.Window(1, 1, True, INTS, INTS, INTS, INTS, INTS, INTS),
     m.Resend(1, 1, 1),
     m.Doubt(),
     m.Relayed(1, b"sealed"),

@@ -73,6 +73,7 @@ def add(commands: Commands) -> None:
     )
     agent.add_argument("--advertise", metavar="HOST[:PORT]", help="where peers reach this agent")
     agent.add_argument("--follow", **OPTIONS["follow"].declaration())
+    agent.add_argument("--update", metavar="path.py:Class", help="the run's rule, if not built in")
     agent.add_argument(
         "--reveal", action="store_true", help="agree to go without masks, if the coordinator asks"
     )
@@ -134,7 +135,9 @@ def _agent(arguments: argparse.Namespace) -> int:
     from beliefmesh.launch import by_hand
     from beliefmesh.launch.site_contact import site_contact
 
-    study = by_hand.site_study(arguments.experiment, arguments.follow)
+    study = by_hand.site_study(
+        arguments.experiment, follow=arguments.follow, update=arguments.update
+    )
     key = by_hand.site_key(arguments.key, study.plan.names)
     say = partial(print, file=sys.stderr)
     where = arguments.connect, arguments.listen, arguments.advertise

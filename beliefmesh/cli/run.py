@@ -59,6 +59,6 @@ def _run(arguments: argparse.Namespace) -> int:
 
 
 def _simulate(arguments: argparse.Namespace) -> int:
-    from beliefmesh.simulator import simulate_request
+    from beliefmesh.simulator.request import simulate_request
 
     return execute_run(arguments, simulate_request, Launch())

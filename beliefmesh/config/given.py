@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from beliefmesh.config.options import GRAPH_KINDS, OPTIONS
+from protocol.errors import InputError
 
 TEXT = ".csv", ".tsv", ".tab", ".txt", ".dat", ".data"
 COMPRESSED = ".gz", ".bz2", ".xz"
@@ -55,13 +56,13 @@ def are_paths(name: str, items: Any, folder: Path) -> bool:
 
 def anchored(name: str, value: Any, folder: Path) -> Any:
     """An option's value, with each path in it made absolute from `folder`."""
-    if name == "model":
+    if name in ("model", "update", "deviants"):
         return _each(value, lambda choice: _anchored_model(choice, folder))
     if name in _READINGS and isinstance(value, Mapping):
         return {key: anchored(name, item, folder) for key, item in value.items()}
     if name in _READINGS and are_paths(name, value, folder):
         return [_absolute(item, folder) for item in value]
-    if name in (*_READINGS, "experiment") and is_path(value):
+    if name in (*_READINGS, "experiment", "weights") and is_path(value):
         return _absolute(value, folder)
     if name == "graph" and is_path(value) and value not in GRAPH_KINDS:
         path = _absolute(value, folder)
@@ -71,7 +72,7 @@ def anchored(name: str, value: Any, folder: Path) -> Any:
 
 def plain(name: str, value: Any, folder: Path) -> Any:
     """An option's value as text, a number or a list of those. Raises NotPlain for any other."""
-    if name == "model" and isinstance(value, Mapping):
+    if name in ("model", "deviants", "changes") and isinstance(value, Mapping):
         return [f"{column}={_scalar(choice)}" for column, choice in value.items()]
     if not isinstance(value, list | tuple):
         return _scalar(value)
@@ -87,6 +88,16 @@ def model_choices(model: Any) -> list[tuple[Any, Any]]:
         return list(model.items())
     items = model if isinstance(model, list | tuple) else [model or "auto"]
     return [item.rpartition("=")[::2] if isinstance(item, str) else ("", item) for item in items]
+
+
+def assignments(value: Any, name: str) -> list[tuple[Any, Any]]:
+    """An option that is a mapping, or a list of KEY=VALUE, as pairs."""
+    if value is None or isinstance(value, Mapping):
+        return list((value or {}).items())
+    items = value if isinstance(value, list | tuple) else [value]
+    if not all(isinstance(item, str) and "=" in item for item in items):
+        raise InputError(f"--{name} is {value!r:.60}, but must be like {OPTIONS[name].metavar}.")
+    return [item.partition("=")[::2] for item in items]
 
 
 def digest(value: Any) -> str:

@@ -36,6 +36,7 @@ GRAPH_KINDS = (
     "ring-plus", "ring", "star", "complete", "exponential", "random", "b-connected", "mobile",
     "exact",
 )  # fmt: skip
+UPDATES = "push-sum", "robust-push-sum", "log-linear", "linear", "adaptive", "min", "liar"
 MODELS = "auto", "gaussian", "bins", "categorical"
 
 _TRUTH = Kind("a hypothesis's name, or 'none'")
@@ -44,6 +45,7 @@ _HYPOTHESES = Kind(
     holds=lambda names: 0 < len(names) <= limits.MAX_HYPOTHESES and all(map(kinds.is_name, names)),
 )
 _ALPHA = Kind("a number between 0 and 1", float, lambda alpha: 0 < alpha < 1)
+_CHANCE = Kind("a number from 0, below 1", float, lambda chance: 0 <= chance < 1)
 _SIZES = Kind(
     f"the fewest and most trials, from 0 to {limits.MAX_COUNT:,}",
     kinds.count_range,
@@ -136,6 +138,17 @@ class Settings:
         None, POSITIVE, "SECONDS", "how long to wait for a return (default: 60; a service, 10)",
         free=True)
     truth: str | None = key(None, _TRUTH)
+    changes: Any = key(None, SEVERAL, "ROUND=STATE", "the true state changes in these rounds")
+    update: Any = key(
+        None, ANYTHING, "RULE", f"{', '.join(UPDATES[:-1])} or path.py:Class (default: push-sum)")
+    deviants: Any = key(None, SEVERAL, "AGENT=RULE", "agents with another update, such as a0=liar")
+    weights: Any = key(None, ANYTHING, "FILE", "a matrix: row i is whom agent i heeds how much")
+    delta: float | None = key(None, up_to(1), "D", "adaptive: the step (default: 0.1)")
+    trim: int | None = key(None, whole(0, 10**6), "F", "min: the lowest beliefs to pass over")
+    lie: str | None = key(None, kinds.NAME, "STATE", "liar: what it claims (default: the last)")
+    loss: float | None = key(None, _CHANCE, "P", "each message is lost with this chance")
+    delay: int | None = key(None, whole(0, 1000), "N", "each message is 0 to N rounds late")
+    quantum: float | None = key(None, POSITIVE, "STEP", "messages are rounded to multiples of it")
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ def repeat_command(request: Request, settings: dict[str, Any]) -> str | None:
     for name, value in placement.items():
         words += _pair(name, value) if isinstance(value, str) else []
     words += _pair("chaos", str(launch.chaos)) if launch.chaos else []
-    return shlex.join(words)
+    return shlex.join(words + ["--reveal"] * launch.reveal)
 
 
 def _option(name: str, value: Any, overrides: bool) -> list[str]:

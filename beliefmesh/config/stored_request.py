@@ -17,6 +17,7 @@ _LAUNCH = "scheduler", "listen", "key", "reveal"
 _NOT_COMPARED = {
     *_FREE,
     "masked",
+    "theory",
     "command",
     "experiment",
     "versions",

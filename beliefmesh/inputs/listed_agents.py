@@ -12,6 +12,7 @@ from agent.models.categorical import Categorical
 from beliefmesh.config.experiment import Experiment, require_known
 from beliefmesh.config.given import is_given
 from beliefmesh.config.options import AgentSpec, TableSpec
+from beliefmesh.inputs.continuous_agents import is_law, load_continuous
 from beliefmesh.inputs.truth import true_distribution
 from beliefmesh.tables.sources import named_files
 from protocol import limits
@@ -36,6 +37,8 @@ def load_listed(experiment: Experiment, spec: AgentSpec) -> AgentData:
     hypotheses = experiment.settings.hypotheses
     evidence = spec.evidence or {}
     require_known([*evidence, *spec.likelihoods], hypotheses, "hypothesis", place)
+    if any(map(is_law, spec.likelihoods.values())):
+        return load_continuous(experiment, spec, place)
 
     rows: dict[tuple[str, str], Floats] = {}
     sizes = np.zeros((len(hypotheses), 2), int)

@@ -1,19 +1,13 @@
 """A user's own conjugate model: loaded from a file, checked, and carried to agents' processes."""
 
-import hashlib
-import importlib.util
-import inspect
 import pickle
-import sys
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
-import cloudpickle
 import numpy as np
 
 from agent.models.model import Model
 from beliefmesh.config.experiment import Experiment
+from beliefmesh.inputs.own_code import Loaded, guarded, load_own
 from protocol.arrays import Array, Floats, Ints
 from protocol.errors import InputError
 
@@ -23,11 +17,9 @@ _CHECKED_READINGS = 10_000
 class OwnModel(Model):
     """Stands in for the user's model, and is pickled with its code, which no agent could import."""
 
-    def __init__(self, model: Model, name: str, source: bytes) -> None:
-        self.name, self.source = name, source
-        self._model = model
-        # Done once and here, since agents are fed from several threads and the registry is global.
-        self._pickled = _guarded(lambda: _by_value(model), f"{name}, when pickled for the agents,")
+    def __init__(self, loaded: Loaded) -> None:
+        self._model: Model
+        self._model, self.name, self.source, self._pickled = loaded
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_model": None}
@@ -58,7 +50,7 @@ class OwnModel(Model):
         readings = readings[~np.isnan(readings)]
         if len(readings) == 0:
             return
-        problem = _guarded(lambda: self._problem(readings), f"{self.name}, on {column!r},")
+        problem = guarded(lambda: self._problem(readings), f"model {self.name}, on {column!r},")
         if problem:
             raise InputError(f"The model {self.name}, on the column {column!r}: {problem}.")
 
@@ -80,63 +72,4 @@ class OwnModel(Model):
 
 def load_model(experiment: Experiment, given: Any) -> OwnModel:
     """The model that `path.py:Class`, a class or an instance stands for."""
-    if isinstance(given, str):
-        file, _, name = given.rpartition(":")
-        path = experiment.resolve(file)
-        kind, source = _from_file(path, name), path.read_bytes()
-    else:
-        kind = given if isinstance(given, type) else type(given)
-        name, source = kind.__name__, _source(kind)
-    if not (isinstance(kind, type) and issubclass(kind, Model)):
-        raise InputError(f"The model {given!r:.100} must be a subclass of beliefmesh.Model.")
-    model = given if isinstance(given, Model) else _guarded(kind, f"{name}()")
-    return OwnModel(model, name, source + _parameters(model))
-
-
-def _from_file(path: Path, name: str) -> Any:
-    key = "beliefmesh_model_" + hashlib.sha256(bytes(path.absolute())).hexdigest()[:12]
-    spec = importlib.util.spec_from_file_location(key, path)
-    if not path.is_file() or spec is None:
-        raise InputError(f"Cannot read the model file {path}. Give it as path.py:Class.")
-    module = sys.modules[key] = importlib.util.module_from_spec(spec)
-    # Compiled afresh, since cached bytecode can outlive a quick edit.
-    _guarded(lambda: exec(compile(path.read_bytes(), path, "exec"), vars(module)), f"in {path}")
-    if not hasattr(module, name):
-        raise InputError(f"{path} defines no class {name!r}. Give it as path.py:Class.")
-    return getattr(module, name)
-
-
-def _by_value(model: Model) -> bytes:
-    # Pickle credits a ufunc to the first module that has it, which must not be the user's.
-    name = type(model).__module__
-    module = sys.modules[name] = sys.modules.pop(name)
-    cloudpickle.register_pickle_by_value(module)
-    try:
-        return bytes(cloudpickle.dumps(model))
-    finally:
-        cloudpickle.unregister_pickle_by_value(module)
-
-
-def _source(kind: type) -> bytes:
-    try:
-        return inspect.getsource(kind).encode()
-    except (OSError, TypeError):  # defined at a prompt
-        return kind.__qualname__.encode()
-
-
-def _parameters(model: Model) -> bytes:
-    """The model's plain attributes, in a form that is the same in every process."""
-    plain = int, float, str, list, tuple, np.ndarray, np.generic
-    kept = {key: value for key, value in vars(model).items() if isinstance(value, plain)}
-    with np.printoptions(threshold=sys.maxsize, floatmode="unique"):
-        return repr(kept).encode()
-
-
-def _guarded(action: Callable[[], Any], what: str) -> Any:
-    try:
-        with np.errstate(all="ignore"):
-            return action()
-    except Exception as error:
-        raise InputError(
-            f"The model {what} raised {type(error).__name__}: {error}. Correct it there."
-        ) from error
+    return OwnModel(load_own(experiment, given, Model))

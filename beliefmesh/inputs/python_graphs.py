@@ -51,6 +51,14 @@ def read_nodes(graph: Any) -> Iterable[Any]:
     return [] if matrix is None else list(getattr(graph, "columns", range(len(matrix))))
 
 
+def read_weights(graph: Any) -> Floats:
+    """The weight of each of `read_pairs`, for a networkx graph or a matrix."""
+    if (matrix := None if hasattr(graph, "edges") else _matrix(graph)) is not None:
+        return np.asarray(matrix[matrix != 0])
+    weights = [weight for *_, weight in graph.edges(data="weight", default=1)]
+    return np.array(weights * (1 if graph.is_directed() else 2), float)
+
+
 def is_weighted(graph: Any) -> bool:
     """Whether some edges weigh more than others."""
     if hasattr(graph, "edges"):
@@ -58,7 +66,7 @@ def is_weighted(graph: Any) -> bool:
     matrix = _matrix(graph)
     if matrix is None:
         return False
-    return len(np.unique(matrix[(matrix > 0) & ~np.eye(len(matrix), dtype=bool)])) > 1
+    return len(np.unique(matrix[matrix > 0])) > 1
 
 
 def _matrix(graph: Any) -> Floats | None:

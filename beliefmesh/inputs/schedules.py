@@ -18,11 +18,13 @@ from beliefmesh.inputs.python_graphs import (
     is_weighted,
     read_nodes,
     read_pairs,
+    read_weights,
 )
+from beliefmesh.inputs.weights import combination
 from coordinator import graphs
 from coordinator.edges import Edges, closed_group, strong_groups
 from coordinator.exact import Exact
-from protocol.arrays import Ints
+from protocol.arrays import Floats, Ints
 from protocol.errors import InputError, listing
 
 _DEFAULT_AGENTS = 20
@@ -41,15 +43,18 @@ _ADD_EDGES = "Add edges until every agent can reach every other."
 _FILE_KEYS = ["path", "bucket", "edge_columns", "time_format", "undirected", "largest_part"]
 
 
-def load_schedule(experiment: Experiment) -> tuple[list[str], graphs.Graph]:
-    """The agents' names and their graph. A generated world takes a given graph's nodes."""
+def load_schedule(experiment: Experiment, strong: bool = True) -> tuple[list[str], graphs.Graph]:
+    """The agents' names and their graph. A generated world takes a given graph's nodes.
+
+    `strong` refuses a graph in which some agent cannot reach some other.
+    """
     spec = experiment.graph
     place = f"{experiment.origin}, [graph]" if experiment.path else "graph"
     if isinstance(spec.kind, str):
         require_known([spec.kind], [*_GENERATED, "file"], "kind", place)
         if spec.kind != "file":
             return agent_names(experiment), _generated(spec, experiment.settings.seed, place)
-        return _from_file(experiment, place)
+        return _from_file(experiment, place, strong)
     _keys_for(spec, [], place)
     if callable(spec.kind):
         names = agent_names(experiment)
@@ -63,7 +68,7 @@ def load_schedule(experiment: Experiment) -> tuple[list[str], graphs.Graph]:
     number = _numbering(names, place)
     offset = np.repeat(np.arange(len(rounds)), [len(pairs) for pairs in rounds])
     source, target = number(ends).reshape(-1, 2).T
-    return names, _repeating(Edges.tidy(offset, source, target), len(rounds), names, place)
+    return names, _repeating(Edges.tidy(offset, source, target), len(rounds), names, place, strong)
 
 
 def schedule_notes(experiment: Experiment) -> list[str]:
@@ -72,6 +77,16 @@ def schedule_notes(experiment: Experiment) -> list[str]:
     if isinstance(kind, str) or callable(kind):
         return []
     return [UNUSED_WEIGHTS] if any(map(is_weighted, _given_graphs(kind, "graph"))) else []
+
+
+def weights_of_graph(experiment: Experiment, names: list[str]) -> Floats | None:
+    """The combination weights that a single weighted graph gives."""
+    kind = experiment.graph.kind
+    if isinstance(kind, str) or callable(kind) or not (is_one_graph(kind) and is_weighted(kind)):
+        return None
+    pairs = read_pairs(kind, "graph")
+    sources, targets = _numbering(names, "graph")(itertools.chain(*pairs)).reshape(-1, 2).T
+    return combination(len(names), sources, targets, read_weights(kind))
 
 
 def _given_graphs(given: Any, place: str) -> Sequence[Any]:
@@ -110,7 +125,7 @@ def _keys_for(spec: GraphSpec, takes: list[str], place: str) -> dict[str, Any]:
     return given
 
 
-def _from_file(experiment: Experiment, place: str) -> tuple[list[str], graphs.Graph]:
+def _from_file(experiment: Experiment, place: str, strong: bool) -> tuple[list[str], graphs.Graph]:
     from beliefmesh.tables.edge_file import read_contacts
 
     spec = experiment.graph
@@ -125,15 +140,15 @@ def _from_file(experiment: Experiment, place: str) -> tuple[list[str], graphs.Gr
     remedy = _ADD_EDGES
     if not spec.largest_part:
         remedy = f"{_ADD_EDGES[:-1]}, or use --undirected or --largest-part."
-    return names, _repeating(cycle, contacts.period, names, str(path), remedy)
+    return names, _repeating(cycle, contacts.period, names, str(path), strong, remedy)
 
 
 def _repeating(
-    cycle: Edges, period: int, names: list[str], place: str, remedy: str = _ADD_EDGES
+    cycle: Edges, period: int, names: list[str], place: str, strong: bool, remedy: str = _ADD_EDGES
 ) -> graphs.Graph:
     links = cycle.union()
     groups = strong_groups(links, np.arange(len(names)))
-    if len(groups) > 1:
+    if len(groups) > 1 and strong:
         closed = closed_group(links, groups)
         rest = np.setdiff1d(np.arange(len(names)), closed)
         raise InputError(

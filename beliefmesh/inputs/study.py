@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import platform
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
@@ -17,20 +17,23 @@ import zmq
 from agent.data import Data
 from agent.site import Site
 from beliefmesh.config.experiment import Experiment
-from beliefmesh.config.given import is_given, model_choices
+from beliefmesh.config.given import assignments, digest, is_given, is_path, model_choices
 from beliefmesh.config.options import AgentSpec, GraphSpec, TableSpec
 from beliefmesh.inputs import world
 from beliefmesh.inputs.capacity import learner_bytes, require_memory
 from beliefmesh.inputs.listed_agents import is_table_backed, load_listed
-from beliefmesh.inputs.schedules import load_schedule, schedule_notes
-from beliefmesh.inputs.truth import describe_truth
+from beliefmesh.inputs.schedules import load_schedule, schedule_notes, weights_of_graph
+from beliefmesh.inputs.theory import learning_rates
+from beliefmesh.inputs.truth import changes_of, describe_truth, first_truth
+from beliefmesh.inputs.updates import Rules, name_of, rehearse
+from beliefmesh.inputs.weights import given_weights
 from beliefmesh.system.version import __version__
 from beliefmesh.tables.sources import named_files
 from coordinator.graphs import Ring
 from coordinator.plan import Plan
 from protocol import limits, masking
 from protocol.errors import InputError
-from protocol.messages import Terms
+from protocol.messages import Stepping, Terms
 
 if TYPE_CHECKING:
     from beliefmesh.inputs.table_agents import TableAgents
@@ -38,6 +41,7 @@ if TYPE_CHECKING:
 Place: TypeAlias = Literal["here", "dask", "sites"]
 """Where the agents run."""
 
+_UNWEIGHTED = "push-sum", "robust-push-sum", "min"
 _GIVEN = "given in Python"
 _ROLES = "evidence", "observations"
 
@@ -51,6 +55,7 @@ class Study:
     tables: "TableAgents | None" = None
     """`[table]`, if it had to be read for the agents' or the hypotheses' names."""
     notes: Sequence[str] = ()
+    rules: Rules = field(default_factory=lambda: Rules("push-sum", {}))
 
     def load_agents(self) -> list[Data]:
         """Every agent's data, for a launcher that is trusted with them."""
@@ -78,15 +83,42 @@ class Study:
         if terms.rule != "uncertain":
             for name, data in zip(self.plan.names, agents, strict=True):
                 data.require_rule(terms.rule, f"{experiment.origin}, agent {name!r}")
-        return agents
+        if not (terms.stepping or experiment.settings.changes):
+            return agents
+        return [self._equipped(index, data) for index, data in enumerate(agents)]
 
     def load_agent(self, index: int) -> Data:
         """One agent's data, where that agent runs. No other agent's files are opened."""
         experiment, terms = self.experiment, self.plan.terms
         if experiment.world is None:
-            return self._load([experiment.agents[index]], local=False)[0]
+            return self._equipped(index, self._load([experiment.agents[index]], local=False)[0])
         agents = world.generate(experiment.world, terms.hypotheses, terms.agents, terms.seed)
-        return next(itertools.islice(agents, index, None))
+        return self._equipped(index, next(itertools.islice(agents, index, None)))
+
+    def theory(self, agents: list[Data]) -> dict[str, Any]:
+        """The setting that gives theory's learning rates, which only a local run can work out."""
+        terms = self.plan.terms
+        truth = first_truth(self.experiment, terms.hypotheses)
+        rule = self.rules.instance(terms.stepping or Stepping())
+        return {"theory": learning_rates(self.plan, agents, rule, truth)}
+
+    def _equipped(self, index: int, data: Data) -> Data:
+        """An agent's data, with its update rule and the changes of its world."""
+        terms, name = self.plan.terms, self.plan.names[index]
+        changes = changes_of(self.experiment, terms.hypotheses)
+        if isinstance(data, Site):
+            if terms.stepping or changes:
+                raise InputError(
+                    "Calibrated tables are summed exactly, and have no rounds for an update rule, "
+                    "an imperfect world or --changes to act on. Give --independent."
+                )
+            return data
+        staged = [(number, terms.hypotheses.index(state)) for number, state in changes]
+        if staged and not all(data.can_draw(state) for _, state in staged):
+            raise InputError(f"--changes needs {name} to draw from `likelihoods` for those states.")
+        if own := self.rules.own(name):
+            rehearse(index, terms, own)
+        return replace(data, changes=staged, update=own)
 
     def loader_of(self, index: int) -> Callable[[], Data]:
         """A function that loads one agent's data elsewhere. It carries no other agent's."""
@@ -102,8 +134,11 @@ class Study:
             for n, spec in enumerate(experiment.agents)
         ]
         path = (experiment.path or Path("the experiment")).absolute()
-        bare = replace(experiment, agents=own, graph=GraphSpec(), path=path)
-        return partial(Study(bare, replace(self.plan, graph=Ring())).load_agent, index)
+        settings = replace(experiment.settings, update=None, deviants=None)  # as `rules` has them
+        bare = replace(experiment, settings=settings, agents=own, graph=GraphSpec(), path=path)
+        return partial(
+            Study(bare, replace(self.plan, graph=Ring()), rules=self.rules).load_agent, index
+        )
 
     def describe(self, command: str) -> dict[str, Any]:
         """What it takes to repeat the run: public settings, and private inputs by path and hash."""
@@ -116,10 +151,13 @@ class Study:
         # A followed file is meant to change, and the hash of a small private one can be searched.
         for role in () if plan.terms.masked else _ROLES[: 1 if plan.live else 2]:
             files += [f for s in specs for f in named_files(experiment, getattr(s, role), role)]
+        settings = experiment.settings
+        code = [choice for spec in specs for _, choice in model_choices(spec.model)]
+        code += [settings.update, *(rule for _, rule in assignments(settings.deviants, "deviants"))]
+        files += [experiment.resolve(settings.weights)] if is_path(settings.weights) else []
         files += [
             experiment.resolve(choice.rpartition(":")[0])
-            for spec in specs
-            for _, choice in model_choices(spec.model)
+            for choice in code
             if isinstance(choice, str) and ":" in choice
         ]
         inputs = {}
@@ -133,7 +171,10 @@ class Study:
             "format": 1,
             "command": command,
             "experiment": str(experiment.path.resolve()) if experiment.path else None,
-            **asdict(experiment.settings),
+            **vars(settings),
+            "update": name_of(self.rules.common),
+            "deviants": {agent: name_of(rule) for agent, rule in self.rules.deviants.items()},
+            "weights": None if plan.weights is None else digest(plan.weights),
             "hypotheses": hypotheses,
             "join_wait": plan.join_wait,
             "grace": plan.grace,
@@ -192,11 +233,31 @@ def open_study(experiment: Experiment, place: Place = "here", reveal: bool = Fal
         place == "sites" or (place == "dask" and _read_there(experiment, tables))
     )
     serving = place == "sites" and settings.follow
-    if experiment.graph.kind is None:
+    rules, weights = Rules.of(experiment), given_weights(experiment)
+    if experiment.graph.kind is None and weights is not None:
+        experiment = replace(
+            experiment, graph=replace(experiment.graph, kind=1.0 * (weights.T > 0))
+        )
+    elif experiment.graph.kind is None:
         tabled = any(is_table_backed(experiment, spec) for spec in experiment.agents)
+        tabled &= rules.common == "push-sum"  # otherwise the graph is part of what is studied
         kind = "exact" if tabled or settings.follow or masked else "ring-plus"
         experiment = replace(experiment, graph=replace(experiment.graph, kind=kind))
-    names, graph = load_schedule(experiment)
+    names, graph = load_schedule(experiment, rules.settles)
+    stepping, notes = rules.stepping(experiment, names, hypotheses), schedule_notes(experiment)
+    if stepping and masked:
+        raise InputError(
+            "Masks hide only sums, and an update rule's messages are none. Give --reveal to the "
+            "coordinator and to every agent, if they all agree."
+        )
+    if weights is not None and (rules.common in _UNWEIGHTED or len(weights) != len(names)):
+        raise InputError(
+            f"--weights needs a row for each of the {len(names)} agents, and an update that "
+            "combines by weights, such as log-linear."
+        )
+    if weights is None and rules.common not in _UNWEIGHTED:
+        weights = weights_of_graph(experiment, names)
+        notes = notes if weights is None else []
     batch = settings.batch or 1
     terms = Terms(
         hypotheses,
@@ -208,11 +269,13 @@ def open_study(experiment: Experiment, place: Place = "here", reveal: bool = Fal
         settings.memory,
         settings.window or min(settings.memory or limits.WINDOW_ROWS, limits.MAX_WINDOW_ROWS),
         masked,
+        stepping,
     )
     join_wait, grace = (30.0, 10.0) if serving else (600.0, 60.0)
     plan = Plan(
         names, terms, graph, settings.rounds, settings.alpha, settings.max_settling,
         settings.join_wait or join_wait, settings.grace or grace, settings.follow, serving,
+        weights,
     )  # fmt: skip
     if terms.width - 1 > limits.MAX_BELIEFS:
         raise InputError(
@@ -229,7 +292,7 @@ def open_study(experiment: Experiment, place: Place = "here", reveal: bool = Fal
     require_memory(
         100 * graph.density(len(names)), f"One round of this graph on {len(names):,} agents"
     )
-    return Study(experiment, plan, tables, schedule_notes(experiment))
+    return Study(experiment, plan, tables, notes, rules)
 
 
 def _read_there(experiment: Experiment, tables: "TableAgents | None") -> bool:

@@ -3,24 +3,54 @@
 from typing import Any
 
 from beliefmesh.config.experiment import Experiment, require_known
+from beliefmesh.config.given import assignments
 from beliefmesh.config.options import AgentSpec
 from beliefmesh.inputs.world import true_state
+from coordinator.plan import DEFAULT_ROUNDS
 from protocol.errors import InputError
 
 
 def describe_truth(experiment: Experiment, hypotheses: list[str]) -> dict[str, Any]:
-    """The settings that name it. A known truth of None is a state that no hypothesis describes."""
+    """The settings that name it. A known truth of None is a state that no hypothesis describes.
+
+    Where it changes, `truth` is the last one.
+    """
+    first, changes = first_truth(experiment, hypotheses), changes_of(experiment, hypotheses)
+    known = experiment.world is not None or experiment.settings.truth is not None
+    if changes:
+        return {
+            "truth": changes[-1][1],
+            "truth_known": True,
+            "first_truth": first,
+            "changes": changes,
+        }
+    return {"truth": first, "truth_known": known, "changes": None}
+
+
+def first_truth(experiment: Experiment, hypotheses: list[str]) -> str | None:
+    """The hypothesis that is true in round 1, if one is said to be."""
     if experiment.world is not None:
-        return {"truth": true_state(experiment.world, hypotheses), "truth_known": True}
+        return true_state(experiment.world, hypotheses)
     stated = experiment.settings.truth
     if stated is not None:
         require_known([stated], [*hypotheses, "none"], "hypothesis", f"{experiment.origin}, truth")
-    return {"truth": stated if stated in hypotheses else None, "truth_known": stated is not None}
+    return stated if stated in hypotheses else None
+
+
+def changes_of(experiment: Experiment, hypotheses: list[str]) -> list[tuple[int, str]]:
+    """The rounds in which the true state changes, in order, each with the new state."""
+    pairs = assignments(experiment.settings.changes, "changes")
+    require_known([state for _, state in pairs], hypotheses, "hypothesis", "--changes")
+    last = experiment.settings.rounds or DEFAULT_ROUNDS
+    for number in (str(number) for number, _ in pairs):
+        if not (number.isdecimal() and 2 <= int(number) <= last):
+            raise InputError(f"--changes has the round {number!r}. Use one from 2 to {last:,}.")
+    return sorted({int(number): state for number, state in pairs}.items())
 
 
 def true_distribution(experiment: Experiment, spec: AgentSpec, place: str) -> Any:
     """A listed agent's p*: its `distribution`, or else its likelihoods under the stated truth."""
-    truth = describe_truth(experiment, experiment.settings.hypotheses)["truth"]
+    truth = first_truth(experiment, experiment.settings.hypotheses)
     if truth not in spec.likelihoods:
         return spec.distribution
     if spec.distribution is None:

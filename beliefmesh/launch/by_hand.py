@@ -4,6 +4,7 @@ import dataclasses
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from agent.data import Data
 from agent.driver import Ending, serve
@@ -86,11 +87,13 @@ def _see_off_again(request: Request, result: Result) -> None:
     (result.folder / state.STATE).unlink()
 
 
-def site_study(experiment: Path, follow: bool | None = None) -> Study:
+def site_study(experiment: Path, **options: Any) -> Study:
     """The experiment as a site knows it. The graph is the coordinator's business alone."""
-    loaded = load_experiment(experiment, {"follow": follow})
+    loaded = load_experiment(experiment, options)
     if loaded.agents:
-        loaded = dataclasses.replace(loaded, graph=GraphSpec())
+        loaded = dataclasses.replace(
+            loaded, graph=GraphSpec(), settings=dataclasses.replace(loaded.settings, weights=None)
+        )
     return open_study(loaded)
 
 

@@ -63,6 +63,7 @@ def _run_here(request: Request, study: Study, nursery: Nursery) -> Result:
         conducting(request, study, "run", board, [k.pair.public for k in agent_keys]) as conductor,
         feeding(conductor, agents, followed, Path(nursery.folder)) as feeder,
     ):
+        conductor.journal.add_settings(study.theory(agents))
         jobs = {}
         for index, (name, data) in enumerate(zip(plan.names, agents, strict=True)):
             own_key = agent_keys[index] if key else None
@@ -99,7 +100,7 @@ def _run_on_dask(request: Request, study: Study, client: object) -> Result:
 def _take_endings(conductor: Conductor, endings: Iterable[Ending]) -> None:
     machine, roster = conductor.machine, conductor.machine.roster
     for ending in endings:
-        if ending.bad_input and machine.epoch is None:
+        if ending.bad_input and (machine.epoch is None or machine.plan.terms.stepping):
             raise InputError(ending.how)
         seat = roster.seats[ending.agent]
         # A complaint may quote the agent's data, which must not reach the run folder.

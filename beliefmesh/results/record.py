@@ -7,14 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from beliefmesh.results.curves import Curves, learning
 from beliefmesh.results.sensor_use import SensorUse
 from beliefmesh.results.summary import Summary, summarise, to_document
 from beliefmesh.results.trial_statistics import Statistics, Trials, measure
 from coordinator.conclusion import Conclusion, Monitored, as_reported
 from coordinator.plan import Plan
-from coordinator.trajectory import Trajectory
+from coordinator.trajectory import Trajectory, curve_points
 from protocol import pushsum
 from protocol.arrays import Floats, Ints
+
+_MOST_POINTS = 100
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,7 @@ class Record(Summary):
     events: list[dict[str, Any]] = field(default_factory=list)
     folder: Path | None = None
     levels: Levels | None = None
+    curves: Curves | None = None
 
     @cached_property
     def statistics(self) -> Statistics:
@@ -82,14 +86,20 @@ class Record(Summary):
         return to_document(self, **more)
 
 
-def recorded(plan: Plan, conclusion: Conclusion, trajectory: Trajectory) -> dict[str, Any]:
+def recorded(
+    plan: Plan, conclusion: Conclusion, trajectory: Trajectory, settings: dict[str, Any]
+) -> dict[str, Any]:
     """The fields of a record, but for those that only the launcher knows."""
     judgement, edges = conclusion.judgement, trajectory.edges
     sampled, states = trajectory.arrays()
     unknown = np.full(states.shape[1:], np.nan)
     last = trajectory.states.get(conclusion.rounds, unknown)[conclusion.members]
-    monitored = conclusion.monitored
+    monitored, curves = conclusion.monitored, _curves(plan, trajectory, conclusion.rounds)
     return summarise(plan, conclusion) | {
+        "messages": trajectory.messages,
+        "bytes": trajectory.bytes,
+        "curves": curves,
+        "learning": learning(curves, settings) if curves else {},
         "timeline": [window.public() for window in monitored.timeline] if monitored else [],
         "levels": monitored and _levels(monitored),
         "running": as_reported(pushsum.beliefs(last), plan.terms.rule),
@@ -111,6 +121,21 @@ def recorded(plan: Plan, conclusion: Conclusion, trajectory: Trajectory) -> dict
             judgement.leaders,
         ),
     }
+
+
+def _curves(plan: Plan, trajectory: Trajectory, last: int) -> Curves | None:
+    if plan.terms.trials > 1:
+        rounds = sorted(trajectory.curves)
+        points = np.array([trajectory.curves[number] for number in rounds])
+    else:
+        rounds = sorted(number for number in trajectory.states if number <= last)
+        rounds = rounds[:: -max(1, len(rounds) // _MOST_POINTS)][::-1]
+        states = np.reshape(
+            [trajectory.states[number] for number in rounds], (-1, *trajectory.shape)
+        )
+        honest = plan.honest(np.arange(len(plan.names)))
+        points = curve_points(pushsum.beliefs(states[:, honest])[..., None])
+    return Curves(np.array(rounds), points[:, 0], points[:, 1]) if len(rounds) > 1 else None
 
 
 def _levels(monitored: Monitored) -> Levels | None:

@@ -52,6 +52,11 @@ class Summary:
     """Whether the agents' own scores were hidden. They are then NaN here, and null in the file."""
     rounds: int
     settling_rounds: int
+    messages: int = 0
+    """Between agents, as are `bytes`, which count the numbers in them."""
+    bytes: int = 0
+    learning: dict[str, dict[str, float | None]] = field(default_factory=dict)
+    """By rival: the measured learning rate, its standard error, and theory's."""
     seconds: dict[str, float]
     notes: list[str]
     """What was left out of the input, and why."""

@@ -13,6 +13,7 @@ import msgspec
 import numpy as np
 
 from beliefmesh.results import summary
+from beliefmesh.results.curves import Curves
 from beliefmesh.results.record import History, Levels
 from beliefmesh.results.trial_statistics import Trials
 from beliefmesh.storage import run_folder
@@ -68,6 +69,7 @@ def read_record(folder: Path) -> dict[str, Any]:
         "settings": settings,
         "events": read_events(folder),
         "folder": folder,
+        "curves": _read_curves(folder, trials),
         "levels": _read_levels(folder, len(found.get("timeline", ()))),
     }
 
@@ -129,6 +131,17 @@ def _read_history(folder: Path, hypotheses: list[str], agents: list[str]) -> His
         )
         weights, beliefs = _floats(arrays["weights"], shape[:2]), _floats(arrays["beliefs"], shape)
         return History(names, rounds, weights, beliefs, edges, int(arrays["graph_rounds"]))
+
+
+def _read_curves(folder: Path, trials: Trials) -> Curves | None:
+    if not (folder / run_folder.CURVES).exists():
+        return None
+    with reading(folder / run_folder.CURVES) as path:
+        arrays = _read_arrays(path)
+        shape = len(arrays["rounds"]), *trials.pooled.shape[::-1]
+        return Curves(
+            arrays["rounds"], *(_floats(arrays[key], shape) for key in ("beliefs", "leads"))
+        )
 
 
 def _read_levels(folder: Path, windows: int) -> Levels | None:

@@ -23,6 +23,7 @@ FORMAT = 1
 """Of the settings and the arrays. The summary has its own."""
 
 EVENTS = "events.jsonl"
+CURVES = "curves.npz"
 LEVELS = "levels.npz"
 REPORT = "report.html"
 SETTINGS = "settings.json"
@@ -45,13 +46,14 @@ _RUN = (
     STATE,
     SWEEP,
     CLAIMS,
+    CURVES,
     LEVELS,
     TIMELINE,
 )
 _DRAWN = "sweep", "claim-[0-9]", "figure-beliefs", "figure-gap", "figure-disagreement"
 _FIGURES = [
     f"{name}.{end}"
-    for name in (*_DRAWN, "figure-weights", "figure-trials", "figure-timeline")
+    for name in (*_DRAWN, "figure-weights", "figure-trials", "figure-timeline", "figure-curves")
     for end in FIGURE_FORMATS
 ]
 _TABLES = [f"table-{name}.csv" for name in ("agents", "history", "trials", "edges", "timeline")]
@@ -118,6 +120,8 @@ def save_result(folder: Path, result: Record) -> None:
     """Write the result. The summary goes last, as it marks the run finished."""
     write_arrays(folder / TRAJECTORIES, hypotheses=result.hypotheses, **vars(result.history))
     write_arrays(folder / TRIALS, **vars(result.trials))
+    if result.curves:
+        write_arrays(folder / CURVES, **vars(result.curves))
     if result.levels:
         write_arrays(folder / LEVELS, **vars(result.levels))
     write_json(folder / SUMMARY, result.summary())

@@ -115,6 +115,8 @@ def counted(count: int, noun: str) -> str:
 def _work(result: Record) -> str:
     if result.probabilities:
         return counted(len(result.timeline), "window")
+    if result.check.status == "unchecked":
+        return f"{counted(result.rounds, 'round')}, {counted(result.messages, 'message')}"
     return f"{counted(result.rounds, 'round')} and {result.settling_rounds:,} to settle"
 
 
@@ -140,10 +142,15 @@ def _verdicts(result: Record) -> TextTable:
         shares = [*map(_probability, result.probabilities.values())]
         rows = zip(result.hypotheses, shares, result.verdicts.values(), strict=True)
         return TextTable(["hypothesis", "probability", "verdict"], [*map(list, rows)], (0, 2))
-    columns = {
-        "hypothesis": result.hypotheses,
-        "settled log-belief": [*map(number, result.settled.mean(axis=0))],
-    }
+    columns = {"hypothesis": result.hypotheses}
+    if result.check.status == "unchecked":
+        columns["mean log-belief"] = [*map(number, result.pooled)]
+    else:
+        columns["settled log-belief"] = [*map(number, result.settled.mean(axis=0))]
+    if result.check.status == "unchecked" or result.settings.get("theory"):
+        for title, key in {"learning rate": "rate", "theory": "theory"}.items():
+            rates = [result.learning.get(name, {}).get(key) for name in result.hypotheses]
+            columns |= {title: [*map(number, rates)]} if any(rates) else {}
     if not np.isnan(result.limit).all():
         estimated = result.check.status == "estimated"
         columns["estimated limit" if estimated else "limit"] = [*map(number, result.limit)]
@@ -183,7 +190,9 @@ def _remarks(result: Record) -> list[str]:
     if result.settings["truth_known"]:
         whose = "generated world's" if result.settings["world"] else "stated"
         truth = result.settings["truth"] or "one that no hypothesis describes"
-        remarks.append(f"The {whose} true state is {truth}.")
+        changes = result.settings.get("changes")
+        since = f", from round {changes[-1][0]:,}" if changes else ""
+        remarks.append(f"The {whose} true state is {truth}{since}.")
     return remarks
 
 
@@ -262,7 +271,8 @@ def _faults(result: Record) -> list[str]:
     if result.missing:
         parts.append("With the agents that were left out, the answer might have been another.")
     elif result.outcome != "failed":
-        parts.append("The answer held: every agent counts in it, and the check passed.")
+        checked = ", and the check passed" * (result.check.status != "unchecked")
+        parts.append(f"The answer held: every agent counts in it{checked}.")
     return [" ".join(parts)]
 
 
@@ -270,6 +280,11 @@ def _check(result: Record) -> list[str]:
     check = result.check
     if check.status == "failed":
         return ["Check: failed.", *(f"  {problem}" for problem in check.problems)]
+    if check.status == "unchecked":
+        return [
+            "Check: none. These agents do not settle on one belief, so no theory is checked. "
+            "After a fault, the run starts again from round 1."
+        ]
     passed = [step for step, outcome in check.steps.items() if outcome == "passed"]
     meaning, several = _MEANINGS[check.status], len(result.trials.outcome) > 1
     if check.status == "estimated" and np.isnan(result.limit).all():

@@ -14,7 +14,7 @@ from agent.models.categorical import Categorical
 from agent.models.episodes import Episodes
 from agent.models.panel import Coding
 from agent.site import Site
-from beliefmesh.simulator import Network
+from beliefmesh.simulator.request import inquire
 from coordinator import graphs
 from coordinator.exact import Exact
 from coordinator.plan import Plan
@@ -115,8 +115,8 @@ class Scenario:
         if self.tabled:
             terms = structs.replace(self.plan.terms, agents=len(members), masked=False)
             plan = replace(self.plan, names=[f"a{i}" for i in members], terms=terms)
-            network = Network([self.data[index] for index in members], plan)
-            return network.inquire(Trajectory(len(members), 2), lambda _: None).pooled[0]
+            agents = [self.data[index] for index in members]
+            return inquire(agents, plan, Trajectory(len(members), 2), lambda _: None).pooled[0]
         scores = []
         for index, count in zip(members, rows, strict=True):
             n = np.bincount(self.symbols[index][:count], minlength=3)

@@ -123,7 +123,7 @@ def _label(name: str, value: Any, place: int) -> Any:
         if name == "evidence_size" and len(value) == 2:
             return value[0] if value[0] == value[1] else f"{value[0]}-{value[1]}"
         return str(list(value))
-    return f"{name} {place}"
+    return value.__name__ if isinstance(value, type) else f"{name} {place}"
 
 
 def _require_effect(points: list[Point], axes: Iterable[str]) -> None:

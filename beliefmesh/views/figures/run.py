@@ -17,6 +17,7 @@ from beliefmesh.config.experiment import require_known
 from beliefmesh.config.options import StrPath
 from beliefmesh.results.record import Record
 from beliefmesh.views.figures import style
+from beliefmesh.views.figures.curves import has_curves, plot_curves
 from beliefmesh.views.figures.round_axis import recoveries, round_axis
 from beliefmesh.views.figures.style import COLOURS, DASHES, GREY, INK, literal
 from beliefmesh.views.figures.windows import draw_windows
@@ -30,6 +31,7 @@ _MOST_LINES = 40
 _MOST_POINTS = 200
 _LEAST_SHOWN = 1e-16
 _NEEDS = {
+    "curves": "several rounds, and a known truth",
     "timeline": "a table whose verdicts are calibrated",
     "trials": "more than one trial. Run with trials=1000",
     "gap": "a finite limit, or more than one observing round",
@@ -77,6 +79,7 @@ def plot_all(result: Record, names: Collection[str] | None = None) -> dict[str, 
 def available(result: Record) -> list[str]:
     """The figures that this result has."""
     has = {
+        "curves": has_curves(result),
         "timeline": bool(result.timeline),
         "trials": len(result.trials.outcome) > 1,
         "gap": result.rounds > 1 or np.isfinite(result.limit).any(),
@@ -328,5 +331,6 @@ FIGURES: dict[str, Callable[[_View], Figure]] = {
     "gap": _gap,
     "disagreement": _disagreement,
     "weights": _weights,
+    "curves": lambda view: plot_curves({view.result.settings["update"]: view.result}),
     "timeline": lambda view: draw_windows(view.result),
 }

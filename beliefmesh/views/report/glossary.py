@@ -22,6 +22,8 @@ def terms(result: Record) -> dict[str, str]:
     """The words of the table of verdicts, each with its meaning."""
     if result.probabilities:
         return _calibrated_terms(result)
+    if result.check.status == "unchecked":
+        return {"mean log-belief": "Over the agents that follow the rule, after the last round."}
     belief = "The value that all the agents agreed on, after the last observation. "
     if not result.verdicts:
         return {"settled log-belief": belief + "It is the log of the rule's probability."}

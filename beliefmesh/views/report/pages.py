@@ -50,7 +50,9 @@ def write_report(result: Record, folder: Path) -> Path:
 
     places, story = run.shown_hypotheses(result), narrate(result)
     # A calibrated run's sums settle at once, so there is nothing to see in its rounds.
-    drawn = ["timeline"] if result.probabilities else run.FIGURES
+    drawn = {"timeline"} if result.probabilities else {*run.FIGURES} - {"curves"}
+    if result.check.status == "unchecked":  # only push-sum has weights, and a limit to reach
+        drawn = drawn - {"weights", "gap"} | {"curves"}
     return write_page(
         folder,
         "run.html",

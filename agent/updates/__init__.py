@@ -1,0 +1,1 @@
+"""Update rules: the contract, the built-in ones, and how a rule is stepped through rounds."""

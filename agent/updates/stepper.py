@@ -1,0 +1,125 @@
+"""Steps one agent's update rule through the rounds, in an imperfect world if so wished.
+
+Real agents and the simulator both use it, and differ only in how messages travel.
+"""
+
+import pickle
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from agent.updates.built_in import built_in
+from agent.updates.update import Update
+from protocol.arrays import Floats
+from protocol.errors import InputError
+from protocol.limits import MAX_SHARE_FLOATS
+from protocol.messages import Terms
+from protocol.streams import Purpose, stream
+
+_LARGEST = 1e300
+
+
+@dataclass(frozen=True)
+class OwnUpdate:
+    """A user's rule, pickled with its code."""
+
+    name: str
+    pickled: bytes
+    source: bytes
+
+    def make(self) -> Update:
+        """A new instance."""
+        rule: Update = pickle.loads(self.pickled)
+        return rule
+
+
+class Stepper:
+    """Whatever is wrong with the rule, it raises one InputError that says what and where."""
+
+    def __init__(self, index: int, terms: Terms, own: OwnUpdate | None) -> None:
+        assert terms.stepping
+        self._index, self._world = index, terms.stepping
+        deviants = dict(zip(self._world.deviants, self._world.their_updates, strict=False))
+        self._name = deviants.get(index, self._world.update)
+        rule = (
+            own.make() if own and own.name == self._name else built_in(self._world).get(self._name)
+        )
+        if rule is None:
+            raise InputError(
+                f"The run uses the update {self._name}, which this site has not named. If you "
+                f"trust its code, give --update path.py:{self._name} here too."
+            )
+        self._rule, self.shape = rule, (len(terms.hypotheses), terms.trials)
+        self._fates = stream(terms.seed, Purpose.FATE, index)
+        self._late: dict[int, list[tuple[int, Floats]]] = defaultdict(list)
+        self._round = self.bytes_sent = 0
+        self._call(rule.start, self.shape)
+
+    def send(self, score: Floats, targets: list[int]) -> list[Floats]:
+        """Begin a round, and give the message for each target."""
+        self._round += 1
+        given = self._call(self._rule.send, score.reshape(self.shape), [self._index, *targets])
+        each = isinstance(given, list | tuple)
+        if each and len(given) != 1 + len(targets):
+            raise self._error("send", f"gave {len(given)} messages for {1 + len(targets)} targets")
+        messages = [self._finite("send", own) for own in (given if each else [given])]
+        self._own, sent = messages[0], messages[each:]
+        if not 0 < self._own.size <= MAX_SHARE_FLOATS or any(
+            m.shape != self._own.shape for m in sent
+        ):
+            raise self._error(
+                "send", f"must give messages of one shape, with 1 to {MAX_SHARE_FLOATS:,} numbers"
+            )
+        if quantum := self._world.quantum:
+            sent = [np.round(message / quantum) * quantum for message in sent]
+        self.bytes_sent += self._own.nbytes * len(targets)
+        return sent if each else sent * len(targets)
+
+    def receive(self, senders: list[int], messages: list[Floats], weights: Floats | None) -> None:
+        """End a round. `weights` is this agent's row of the matrix; without one, all are equal."""
+        arrived = [*zip(senders, messages, strict=True)]
+        if self._world.loss or self._world.delay:
+            for (loss, delay), pair in zip(
+                self._fates.random((len(arrived), 2)), arrived, strict=True
+            ):
+                if loss >= self._world.loss:
+                    self._late[self._round + int(delay * (self._world.delay + 1))].append(pair)
+            arrived = self._late.pop(self._round, [])
+        stacked = np.empty((1 + len(arrived), *self._own.shape))
+        stacked[0], senders = self._own, [self._index]
+        for row, (sender, message) in enumerate(arrived, 1):
+            if message.size != self._own.size:
+                said = f"gave {self._own.size} numbers, but agent {sender} sent {message.size}"
+                raise self._error("send", said)
+            stacked[row] = message.reshape(self._own.shape)
+            senders.append(sender)
+        own = np.ones(len(senders)) if weights is None else weights[senders]
+        own[0] += not own.any()
+        self._call(self._rule.receive, stacked, own / own.sum(), senders)
+
+    def state(self) -> Floats:
+        """The beliefs in push-sum's form, (y, y × beliefs), in which all runs report them."""
+        beliefs = self._finite("belief", self._call(self._rule.belief))
+        if beliefs.shape != self.shape:
+            raise self._error("belief", f"gave the shape {beliefs.shape}, not {self.shape}")
+        return np.append(1.0, beliefs) * float(self._call(self._rule.weight))
+
+    def _call(self, method: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return method(*arguments)
+        except Exception as error:
+            raise self._error(method.__name__, f"raised {type(error).__name__}: {error}") from error
+
+    def _finite(self, method: str, value: Any) -> Floats:
+        if not isinstance(value, np.ndarray) or value.dtype.kind not in "fiub":
+            raise self._error(method, f"gave {type(value).__name__}, not an array of numbers")
+        if value.size and not -_LARGEST < value.min() <= value.max() < _LARGEST:
+            raise self._error(method, "gave a number that is not finite")
+        return value.astype(float, copy=False)
+
+    def _error(self, method: str, what: str) -> InputError:
+        when = f" in round {self._round:,}" if self._round else ""
+        return InputError(f"The update {self._name}: `{method}` {what}{when}. Correct it there.")

@@ -1,0 +1,111 @@
+"""From the options for update rules and an imperfect world to a run's terms."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from agent.updates.built_in import built_in
+from agent.updates.stepper import OwnUpdate, Stepper
+from agent.updates.update import Update
+from beliefmesh.config.experiment import Experiment, require_known
+from beliefmesh.config.given import assignments
+from beliefmesh.config.options import UPDATES, flag
+from protocol.errors import InputError
+from protocol.messages import Stepping, Terms
+
+_PARAMETERS = {"delta": "adaptive", "trim": "min", "lie": "liar"}
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The run's rule, and those of the agents that deviate. Each is a name or a user's own."""
+
+    common: str | OwnUpdate
+    deviants: dict[str, str | OwnUpdate]
+
+    @staticmethod
+    def of(experiment: Experiment) -> "Rules":
+        """Load what the experiment names."""
+        settings = experiment.settings
+        deviants = {
+            str(n): _rule(experiment, rule)
+            for n, rule in assignments(settings.deviants, "deviants")
+        }
+        return Rules(_rule(experiment, settings.update or "push-sum"), deviants)
+
+    @property
+    def settles(self) -> bool:
+        """Whether the run settles and is checked. A deviant voids the theory."""
+        return not self.deviants and self.instance(Stepping()).settles
+
+    def instance(self, stepping: Stepping) -> Update:
+        """One of the common rule."""
+        return (
+            built_in(stepping)[self.common] if isinstance(self.common, str) else self.common.make()
+        )
+
+    def own(self, agent: str) -> OwnUpdate | None:
+        """The user's code that an agent runs, if any."""
+        rule = self.deviants.get(agent, self.common)
+        return rule if isinstance(rule, OwnUpdate) else None
+
+    def stepping(
+        self, experiment: Experiment, names: list[str], hypotheses: list[str]
+    ) -> Stepping | None:
+        """None for the paper's rule in a perfect world, which has a faster path."""
+        settings = experiment.settings
+        for option, rule in _PARAMETERS.items():
+            if getattr(settings, option) is not None and rule not in (
+                self.common,
+                *self.deviants.values(),
+            ):
+                raise InputError(
+                    f"{flag(option)} is for the update {rule}. Use that, or leave it out."
+                )
+        imperfect = settings.loss or settings.delay or settings.quantum
+        if self.common == "push-sum" and not self.deviants and not imperfect:
+            return None
+        if settings.follow:
+            raise InputError(
+                "--follow needs the paper's update, in a perfect world. Leave one out."
+            )
+        require_known(self.deviants, names, "agent", "--deviants")
+        if len(self.deviants) == len(names):
+            raise InputError("Every agent deviates. Leave at least one with the run's --update.")
+        require_known([settings.lie or hypotheses[-1]], hypotheses, "hypothesis", "--lie")
+        return Stepping(
+            name_of(self.common),
+            [*map(names.index, self.deviants)],
+            [*map(name_of, self.deviants.values())],
+            self.settles,
+            settings.delta or Stepping().delta,
+            settings.trim or 0,
+            hypotheses.index(settings.lie or hypotheses[-1]),
+            settings.loss or 0.0,
+            settings.delay or 0,
+            settings.quantum or 0.0,
+        )
+
+
+def name_of(rule: str | OwnUpdate) -> str:
+    """How the output names a rule."""
+    return rule if isinstance(rule, str) else rule.name
+
+
+def rehearse(index: int, terms: Terms, own: OwnUpdate) -> None:
+    """Take a user's rule through one round alone, so that most mistakes show before any process."""
+    stepper = Stepper(index, terms, own)
+    stepper.send(np.zeros(stepper.shape), [])
+    stepper.receive([], [], None)
+    stepper.state()
+
+
+def _rule(experiment: Experiment, given: Any) -> str | OwnUpdate:
+    if isinstance(given, str) and ":" not in given:
+        require_known([given], [*UPDATES, "path.py:Class"], "update", "--update")
+        return given
+    from beliefmesh.inputs.own_code import load_own
+
+    _, name, source, pickled = load_own(experiment, given, Update)
+    return OwnUpdate(name, pickled, source)

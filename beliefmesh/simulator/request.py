@@ -1,0 +1,58 @@
+"""`simulate`: drives the agents' inquiry, sum by sum."""
+
+import os
+from collections.abc import Callable
+
+import numpy as np
+
+from agent.data import Data
+from beliefmesh.config.experiment import load_experiment
+from beliefmesh.config.request import Request
+from beliefmesh.inputs.study import open_study
+from beliefmesh.journal import Journal
+from beliefmesh.result import Result
+from beliefmesh.simulator.push_sum import PushSumNetwork
+from beliefmesh.simulator.stepped import Stepped
+from beliefmesh.storage.run_folder import released_if_refused
+from coordinator.conclusion import Conclusion
+from coordinator.course import Course
+from coordinator.inquiry import open_inquiry
+from coordinator.plan import Plan
+from coordinator.timeline import Timeline
+from coordinator.trajectory import Trajectory
+from protocol.errors import InputError
+from protocol.messages import Sum
+
+
+def simulate_request(request: Request) -> Result:
+    """Simulate an experiment."""
+    study = open_study(load_experiment(request.experiment, request.options))
+    if study.plan.live:
+        raise InputError("--follow needs agents that keep running. Use `beliefmesh run`.")
+    plan, agents = study.plan, study.load_agents()
+    journal = Journal(plan, study.describe("simulate") | study.theory(agents), request)
+    with released_if_refused(journal.folder), journal:
+        trajectory = Trajectory(len(agents), len(plan.terms.hypotheses))
+        conclusion = inquire(agents, plan, trajectory, journal.progress)
+        return journal.finish(conclusion, trajectory, [os.getpid()] * len(agents))
+
+
+def inquire(
+    agents: list[Data], plan: Plan, trajectory: Trajectory, progress: Callable[[Course], None]
+) -> Conclusion:
+    """Work out each sum that the agents' inquiry asks for."""
+    network = Stepped(agents, plan) if plan.terms.stepping else PushSumNetwork(agents, plan)
+    wanted = {plan.names[own[0]]: each.inquiry for own, each in network.groups}
+    inquiry = open_inquiry(plan, wanted, Timeline())
+    step = next(inquiry)
+    while isinstance(step, Sum):
+        recorded = [each.recorded_rounds for _, each in network.groups]
+        rounds = plan.observing_rounds(recorded) if step.growing else 1
+        course = Course(plan, step, np.arange(len(plan.names)), 1, rounds, trajectory)
+        network.begin(step)
+        progress(course)
+        while span := course.next_span():
+            course.finish_span(*network.mix(span))
+            progress(course)
+        step = inquiry.send(course.total(network.findings()))
+    return step
