@@ -42,7 +42,8 @@ class Learner:
             data.require_rule(terms.rule, "This agent")
         if terms.rule != "uncertain" and not isinstance(self.model, Panel):
             self._become_baseline()
-        self._evidence_and_sizes = np.dstack([self.evidence, self.evidence.sum(axis=2)])
+        if isinstance(self.model, Categorical):
+            self._tabled = self.model.tabled(self.evidence)
         self._rewind()
 
     def _rewind(self) -> None:
@@ -100,7 +101,7 @@ class Learner:
     def _steps(self, model: Categorical, rounds: int) -> Floats:
         seen = self.source.taken
         symbols = self.source.readings(rounds)
-        growth = model.steps(self._evidence_and_sizes, self.observed, symbols, seen)
+        growth = model.steps(self._tabled, self.observed, symbols, seen)
         self._scores = self._scores + growth.sum(axis=0)
         return growth
 
@@ -143,8 +144,10 @@ class Learner:
         if data.evidence_sizes is None:
             return data.evidence
         rng = stream(self.terms.seed, Purpose.EVIDENCE, trial, index)
-        fewest, most = data.evidence_sizes.T
-        sizes = fewest + (rng.random(len(fewest)) * (most - fewest + 1)).astype(int)
+        ranges = zip(
+            data.evidence_sizes.tolist(), rng.random(len(data.evidence)).tolist(), strict=True
+        )
+        sizes = [fewest + int(share * (most - fewest + 1)) for (fewest, most), share in ranges]
         if data.laws:
             drawn = (
                 law.rvs(n, random_state=rng)
@@ -152,7 +155,8 @@ class Learner:
             )
             return np.array([_sums(data.model, own, data.evidence.shape[1]) for own in drawn])
         assert data.likelihoods is not None
-        return data.evidence + rng.multinomial(sizes, data.likelihoods)
+        # One call for each is faster than one for all, which spends its time on checking arrays.
+        return data.evidence + np.array([*map(rng.multinomial, sizes, data.likelihoods)])
 
     def _become_baseline(self) -> None:
         if (laws := self._first.laws) and isinstance(self.model, StatedGaussian):

@@ -22,5 +22,6 @@ def stream(
     seed: int, purpose: Purpose, first: int = 0, second: int = 0, *more: int
 ) -> np.random.Generator:
     """The stream at a place, such as (trial, agent). Keys of one length cannot collide."""
-    sequence = np.random.SeedSequence(seed, spawn_key=(int(purpose), first, second, *more))
-    return np.random.Generator(np.random.PCG64(sequence))
+    # These are the words of SeedSequence(seed, spawn_key=place), which takes twice as long.
+    words = [seed & 0xFFFFFFFF, seed >> 32, 0, 0, purpose, first, second, *more]
+    return np.random.Generator(np.random.PCG64(np.array(words, np.uint32)))

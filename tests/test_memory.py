@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 import beliefmesh
-from beliefmesh import simulator
 from beliefmesh.cli import main
 from beliefmesh.system import memory
 from tests.support import command, environment
@@ -69,7 +68,7 @@ def test_running_out_of_memory_is_explained(monkeypatch, capsys, error):
     def exhaust(_):
         raise error
 
-    monkeypatch.setattr(simulator, "simulate_request", exhaust)
+    monkeypatch.setattr("beliefmesh.simulator.request.simulate_request", exhaust)
     assert main(["simulate"]) == 2
     assert capsys.readouterr().err.startswith("error: There is not enough memory")
 

@@ -217,7 +217,7 @@ def test_the_report_can_wait_and_figures_can_be_files():
     assert not Path("run/report.html").exists()
     assert main(["report", "run", "--figures", "pdf"]) == 0
     assert Path("run/report.html").exists()
-    assert len(list(Path("run").glob("figure-*.pdf"))) == 4
+    assert len(list(Path("run").glob("figure-*.pdf"))) == 5
     assert main(["report", "nowhere"]) == 2
 
 

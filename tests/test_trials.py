@@ -68,16 +68,16 @@ def test_a_trial_depends_on_neither_the_number_of_trials_nor_the_processes(rule)
 
 
 def test_damage_to_the_last_trial_alone_fails_the_check(monkeypatch):
-    from beliefmesh.simulator import Network
+    from beliefmesh.simulator.push_sum import PushSumNetwork as Network
 
-    mix = Network._mix
+    mix = Network.mix
 
     def leaky(network, span):
         if span.first == 1:
             network._states[-1, 0] += 1e-3
         return mix(network, span)
 
-    monkeypatch.setattr(Network, "_mix", leaky)
+    monkeypatch.setattr(Network, "mix", leaky)
     result = beliefmesh.simulate(**SMALL, trials=50)
     assert result.check.steps["conservation"] == result.check.steps["agreement"] == "failed"
     assert set(result.summary()["trials"]["rates"].values()) == {None}

@@ -95,7 +95,7 @@ def test_values_that_are_not_finite(value):
         floats[place] = value
         for decode, data in [
             (decode_share, wire.pack_share((*SHARE[:4], floats.tobytes()))),
-            (wire.decode_from_agent, wire.encode(m.Report("a", 1, 1, 1, floats, FLOATS))),
+            (wire.decode_from_agent, wire.encode(m.Report("a", 1, 1, 1, floats, FLOATS, FLOATS))),
             (wire.decode_from_coordinator, wire.encode(m.Stop("", floats))),
             (wire.decode_from_coordinator, wire.encode(m.Welcome(1, TERMS, [], [], float(value)))),
         ]:
@@ -132,4 +132,4 @@ def test_memory_is_bounded(decode, bomb):
 
 def test_a_message_too_large_to_arrive_is_not_sent():
     with pytest.raises(WireError, match="too large"):
-        wire.encode(m.Report("a", 1, 1, 1, np.zeros(limits.MAX_MESSAGE_BYTES // 8), FLOATS))
+        wire.encode(m.Report("a", 1, 1, 1, np.zeros(limits.MAX_MESSAGE_BYTES // 8), FLOATS, FLOATS))

@@ -1,6 +1,8 @@
 """The paper's model, for symbols 0..N-1 under a flat Dirichlet prior, and its two baselines."""
 
 import math
+from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from protocol.arrays import Array, Floats, Ints
 
 _FEW_SYMBOLS = 32
 _STIRLING_FROM = 100
+_MOST_TABLED = 2**17
 _LOG_GAMMAS = np.array([math.inf, *(math.log(math.factorial(n)) for n in range(_STIRLING_FROM))])
 
 
@@ -42,28 +45,30 @@ class Categorical(Model):
             larger, smaller = np.where(swap, evidence, observed), np.where(swap, observed, evidence)
         return self._log_predictive(larger, smaller) - self.log_marginal(smaller)
 
-    def steps(self, evidence: Floats, counts: Floats, symbols: Array, seen: int) -> Floats:
+    def tabled(self, evidence: Floats) -> Array:
+        """The evidence as `steps` takes it: (hypotheses, lanes, N + 1), with R last."""
+        return np.dstack([evidence, evidence.sum(axis=2)]).astype(int)
+
+    def steps(self, evidence: Array, counts: Floats, symbols: Array, seen: int) -> Floats:
         """The growth of L with each symbol, at a cost that does not depend on N.
 
             ℓ = (Z_s + n_s) (k + N - 1) / ((R + k + N - 1) n_s)
 
-        `evidence` is (hypotheses, lanes, N + 1), with R last, and `symbols` is (rounds, lanes).
+        `evidence` is from `tabled`, and `symbols` is (rounds, lanes).
         `counts`, (lanes, N), holds `seen` symbols a lane and is updated in place. The result
         is (rounds, hypotheses, lanes).
         """
         lanes = np.arange(len(counts))
         n = _count_in_order(counts.reshape(-1), symbols + lanes * self.symbols)
-        k = np.arange(seen + self.symbols, seen + self.symbols + len(symbols), dtype=float)[:, None]
-        cells = symbols + lanes * (self.symbols + 1)
+        k = np.arange(seen + self.symbols, seen + self.symbols + len(symbols))[:, None]
+        log = _logarithm(int(evidence[:, :, -1].max()) + seen + self.symbols + len(symbols))
+        cells, log_n, log_k = symbols + lanes * (self.symbols + 1), log(n), log(k)
         steps = np.empty((len(symbols), len(evidence), len(lanes)))
         for hypothesis, table in enumerate(evidence):
-            ratio = table.take(cells)
-            ratio += n
-            ratio *= k
-            below = table[:, -1] + k
-            below *= n
-            ratio /= below
-            np.log(ratio, out=steps[:, hypothesis])
+            above, below = log(table.take(cells) + n), log(table[:, -1] + k)
+            above -= log_n
+            below -= log_k
+            np.subtract(above, below, out=steps[:, hypothesis])
         return steps
 
     def limit(self, evidence: Floats, truth: Floats) -> Floats | None:
@@ -94,10 +99,13 @@ class FixedLikelihood(Categorical):
     def score(self, evidence: Floats, observed: Floats) -> Floats:
         return _total(evidence * observed)
 
-    def steps(self, evidence: Floats, counts: Floats, symbols: Array, seen: int) -> Floats:
-        lanes = np.arange(len(counts))
-        np.add.at(counts.reshape(-1), symbols + lanes * self.symbols, 1.0)
-        return evidence[:, lanes, symbols].swapaxes(0, 1)
+    def tabled(self, evidence: Floats) -> Array:
+        return evidence
+
+    def steps(self, evidence: Array, counts: Floats, symbols: Array, seen: int) -> Floats:
+        cells = symbols + np.arange(len(counts)) * self.symbols
+        np.add.at(counts.reshape(-1), cells.ravel(), 1.0)
+        return evidence.reshape(len(evidence), -1).take(cells, axis=1).swapaxes(0, 1)
 
     def limit(self, evidence: Floats, truth: Floats) -> None:
         return None
@@ -129,6 +137,16 @@ def log_gamma(x: Floats) -> Floats:
     return np.where(x <= _STIRLING_FROM, small, large)
 
 
+def _logarithm(largest: int) -> Callable[[Ints], Floats]:
+    """ln of whole numbers up to `largest`. Looking one up is six times as fast as working it out."""
+    return np.log if largest >= _MOST_TABLED else _logs(largest.bit_length()).take
+
+
+@lru_cache(maxsize=2)
+def _logs(bits: int) -> Floats:
+    return np.log(np.arange(2**bits).clip(1))
+
+
 def _merge_unseen(evidence: Floats, observed: Floats) -> tuple[Floats, Floats]:
     """Count the symbols that no evidence holds as one. They enter L by their total alone."""
     seen = evidence.reshape(-1, evidence.shape[-1]).any(axis=0)
@@ -154,13 +172,12 @@ def _total(counts: Floats) -> Floats:
     return np.asarray(np.einsum("...i->...", counts))
 
 
-def _count_in_order(counts: Floats, cells: Ints) -> Floats:
+def _count_in_order(counts: Floats, cells: Ints) -> Ints:
     """Add 1 to `counts` at each of `cells`, row by row, and give each count as it then stood."""
     if cells.shape[1] >= 256:
-        standing: Floats = np.empty(cells.shape)
+        standing = np.empty(cells.shape, int)
         for row, out in zip(cells, standing, strict=True):
-            np.add(counts.take(row), 1, out=out)
-            counts[row] = out
+            out[:] = counts[row] = counts.take(row) + 1
         return standing
     # With few lanes a loop over rounds is slow, so rank each cell among its equals instead.
     flat = cells.ravel()
@@ -169,7 +186,7 @@ def _count_in_order(counts: Floats, cells: Ints) -> Floats:
     starts = np.flatnonzero(np.diff(ordered, prepend=-1))
     lengths = np.diff(starts, append=len(flat))
     distinct = ordered[starts]
-    standing = np.empty(len(flat))
+    standing = np.empty(len(flat), int)
     standing[order] = np.arange(1, len(flat) + 1) + np.repeat(counts[distinct] - starts, lengths)
     counts[distinct] += lengths
     return standing.reshape(cells.shape)

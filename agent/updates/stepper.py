@@ -105,7 +105,7 @@ class Stepper:
         beliefs = self._finite("belief", self._call(self._rule.belief))
         if beliefs.shape != self.shape:
             raise self._error("belief", f"gave the shape {beliefs.shape}, not {self.shape}")
-        return np.append(1.0, beliefs) * float(self._call(self._rule.weight))
+        return np.asarray(np.append(1.0, beliefs) * self._call(self._rule.weight))
 
     def _call(self, method: Callable[..., Any], *arguments: Any) -> Any:
         try:

@@ -6,6 +6,7 @@ evidence. Evidence is drawn by the agents themselves, afresh in each trial.
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 
@@ -51,17 +52,22 @@ def generate(world: World, hypotheses: list[str], agents: int, seed: int) -> Ite
     no_evidence = np.zeros((len(hypotheses), symbols))
     sizes = np.tile(world.evidence_size, (len(hypotheses), 1))
 
-    for index, (place, shift) in enumerate(stream(seed, Purpose.WORLD).random((agents, 2))):
-        peak = int(place * symbols)
-        moved = (peak + 1 + int(shift * (symbols - 1))) % symbols
+    @lru_cache(maxsize=1000)  # a large world has few kinds of agent
+    def agent(peak: int, moved: int, turn: int, has_evidence: bool) -> AgentData:
         distribution = _peaked(symbols, peak, height)
         likelihoods = np.tile(distribution, (len(hypotheses), 1))
-        likelihoods[rivals[index % turns :: turns]] = _peaked(symbols, moved, height)
+        likelihoods[rivals[turn::turns]] = _peaked(symbols, moved, height)
         if truth is None:
             unused = (symbol for symbol in range(symbols) if symbol not in (peak, moved))
             distribution = _peaked(symbols, next(unused, moved), 0.95)
-        own_sizes = sizes if index < informed else None
-        yield AgentData(model, no_evidence, None, distribution, likelihoods, own_sizes)
+        own_sizes = sizes if has_evidence else None
+        return AgentData(model, no_evidence, None, distribution, likelihoods, own_sizes)
+
+    draws = stream(seed, Purpose.WORLD).random((agents, 2)).tolist()
+    for index, (place, shift) in enumerate(draws):
+        peak = int(place * symbols)
+        moved = (peak + 1 + int(shift * (symbols - 1))) % symbols
+        yield agent(peak, moved, index % turns, index < informed)
 
 
 def _peaked(symbols: int, peak: int, height: float) -> Floats:

@@ -16,7 +16,7 @@ from protocol.arrays import Floats
 from protocol.messages import Findings, Sum
 
 _CELLS_AT_ONCE = 2**17
-_FEW = 1000  # below this many elements, a numpy call costs more than its arithmetic
+_GRID = 2.0**53
 _DENSE_GAIN = 20  # a matrix's cell is about this much cheaper than an edge in a list
 
 
@@ -75,24 +75,22 @@ class PushSumNetwork:
 
     def _exchange(self, edges: Edges, path: Floats, dense: bool) -> None:
         """Turn each round's growth in `path` into the states after that round."""
-        rounds, width, agents = path.shape
+        rounds, _, agents = path.shape
         senders = edges.offset * agents + edges.source
-        parts = np.bincount(senders, minlength=rounds * agents).reshape(rounds, 1, agents) + 1.0
-        if width * agents <= _FEW:
-            parts = parts.repeat(width, axis=1)  # broadcasting would cost more than dividing
-        states, split = self._states, pushsum.split
+        parts = np.bincount(senders, minlength=rounds * agents).reshape(rounds, agents) + 1.0
+        states = self._states
         if dense:
-            links = np.zeros((rounds, agents, agents))
-            links.reshape(rounds, -1)[:, :: agents + 1] = 1
-            links.reshape(-1)[senders * agents + edges.target] = 1
-            for after, part, matrix in zip(path, parts, links, strict=True):
-                after += split(states, part).dot(matrix)
+            # On this grid a sender's shares add up to exactly 1, so that no mass leaks.
+            shares, links = np.rint(_GRID / parts) / _GRID, np.zeros((rounds, agents, agents))
+            links.reshape(rounds, -1)[:, :: agents + 1] = 1 - (parts - 1) * shares
+            links.reshape(-1)[senders * agents + edges.target] = shares.take(senders)
+            for after, matrix in zip(path, links, strict=True):
+                after += states.dot(matrix)
                 states = after
         else:
             bounds = pairwise(edges.offset.searchsorted(np.arange(rounds + 1)).tolist())
             for after, part, (start, end) in zip(path, parts, bounds, strict=True):
-                pushsum.deliver(
-                    split(states, part), edges.source[start:end], edges.target[start:end], after
-                )
+                sent = pushsum.split(states, part)
+                pushsum.deliver(sent, edges.source[start:end], edges.target[start:end], after)
                 states = after
         self._states = states

@@ -17,10 +17,14 @@ def run(world: World, rounds: int, trials: int) -> Figures:
     results = [_trial(world, rounds, np.random.default_rng(trial)) for trial in range(trials)]
     seconds = time.perf_counter() - began
     for settled, counts in results:
-        z, n = world.evidence, counts[:, None]
-        scores = _log_beta(z + n) + _log_beta(0 * z) - _log_beta(z) - _log_beta(n)
-        require_close(settled, scores.mean(axis=0))
+        require_close(settled, closed_form(world.evidence, counts).mean(axis=0))
     return {"rate": trials * rounds / seconds}
+
+
+def closed_form(evidence: Floats, counts: Floats) -> Floats:
+    """L, (..., agents, hypotheses), from the counts, (..., agents, symbols)."""
+    z, n = evidence, counts[..., None, :]
+    return _log_beta(z + n) + _log_beta(0 * z) - _log_beta(z) - _log_beta(n)
 
 
 def _trial(world: World, rounds: int, rng: np.random.Generator) -> tuple[Floats, Floats]:

@@ -58,6 +58,6 @@ def _lowest(rng: np.random.Generator) -> Floats:
     uniform = rng.random((_ROUNDS, len(truths)))
     symbols = sum((uniform >= bound for bound in truths.cumsum(axis=1).T[:-1]), np.zeros(1, int))
     counts = np.zeros(truths.shape)
-    steps = Categorical(_SYMBOLS).steps(evidence[None].astype(float), counts, symbols, 0)
+    steps = Categorical(_SYMBOLS).steps(evidence[None], counts, symbols, 0)
     factors = steps.reshape(_ROUNDS, _AGENTS, _AT_ONCE).sum(axis=1).cumsum(axis=0)
     return np.asarray(factors.min(axis=0))
