@@ -156,7 +156,7 @@ class Learner:
             return np.array([_sums(data.model, own, data.evidence.shape[1]) for own in drawn])
         assert data.likelihoods is not None
         # One call for each is faster than one for all, which spends its time on checking arrays.
-        return data.evidence + np.array([*map(rng.multinomial, sizes, data.likelihoods)])
+        return np.asarray(data.evidence + list(map(rng.multinomial, sizes, data.likelihoods)))
 
     def _become_baseline(self) -> None:
         if (laws := self._first.laws) and isinstance(self.model, StatedGaussian):

@@ -1,10 +1,21 @@
-"""`python -m benchmarks [NAME ...]` prints the table in docs/performance.md."""
+"""`python -m benchmarks [NAME ...]` prints a table of figures, each beside a peer's."""
 
 import argparse
 import sys
 from collections.abc import Callable
 
-from benchmarks import faults, graphs, live, one_process, processes, research, sizes, tables
+from benchmarks import (
+    faults,
+    graphs,
+    live,
+    one_process,
+    processes,
+    research,
+    sites,
+    sizes,
+    tables,
+    updates,
+)
 from benchmarks.harness import Unavailable
 
 # Each takes the number of repeats, prints its rows, and says whether it met its targets.
@@ -24,6 +35,8 @@ _ALL: list[Callable[[int], bool]] = [
     faults.endurance,
     one_process.one_trial,
     one_process.many_trials,
+    one_process.compiled,
+    updates.updates,
     one_process.many_agents,
     one_process.usage,
     sizes.coordinator,
@@ -32,6 +45,10 @@ _ALL: list[Callable[[int], bool]] = [
     graphs.graphs_run,
     graphs.graphs_simulated,
     live.follow,
+    live.verdicts,
+    sites.masks,
+    sites.relays,
+    sites.distance,
     research.report,
     research.results,
     research.sweep,
@@ -39,7 +56,9 @@ _ALL: list[Callable[[int], bool]] = [
     tables.table,
     tables.long_observations,
     tables.long_evidence,
+    tables.calibration,
     tables.evaluate,
+    tables.minirocket,
     tables.reading,
     tables.traces,
     tables.models,

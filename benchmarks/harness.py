@@ -91,6 +91,12 @@ def pss_mib(pids: list[int]) -> float:
     return sum(process.memory_full_info().pss for process in family(pids)) / 2**20
 
 
+def anonymous_mib(process: psutil.Process) -> float:
+    """PSS without the libraries' pages, whose share changes with whatever else runs."""
+    text = Path(f"/proc/{process.pid}/smaps_rollup").read_text()
+    return int(text.partition("Pss_Anon:")[2].split()[0]) / 2**10
+
+
 def short(value: float) -> str:
     """A figure as the table shows it."""
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"

@@ -1,61 +1,135 @@
 """`--follow`: how soon an appended row has its verdict, and how fast a backlog is absorbed."""
 
+import contextlib
 import json
 import signal
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-import beliefmesh
-from benchmarks.harness import ENVIRONMENT, Figures, Row, require_close, tabulate
+from benchmarks.harness import (
+    ENVIRONMENT,
+    ROOT,
+    Figures,
+    Row,
+    anonymous_mib,
+    family,
+    interleave,
+    tabulate,
+)
+from benchmarks.ours import COMMAND, released
 
-_SENSORS, _SINGLE_ROWS, _BACKLOG = 20, 40, 200_000
+SENSORS = 20
+_SINGLE_ROWS, _BACKLOG, _VERDICTS = 30, 200_000, 10**5
 
 
 def follow(repeats: int) -> bool:
+    with released() as (tree, name):
+        turns = interleave([_follow, partial(_follow, tree)], repeats)
     rows = [
-        Row("`--follow`, 20 agents: row to verdict (ms), against 250 ms", "ms", at_most=1),
-        Row("`--follow`: 200,000 rows at once to verdict (s), against pandas reading them", "s"),
+        Row(f"`--follow`, 20 agents: row to verdict (ms), against {name}", "ms", at_most=0.25),
+        Row(f"a table agent's resident memory (MiB), against {name}", "rss", at_most=0.5),
     ]
-    return tabulate([_measure() for _ in range(repeats)], rows)
+    met = tabulate([(own, theirs) for own, theirs in turns], rows)
+    row = Row("`--follow`: 200,000 rows at once to verdict (s), against pandas", "s", at_most=5)
+    return tabulate([(own, {"s": own["read"]}) for own, _ in turns], [row]) and met
 
 
-def _measure() -> tuple[Figures, Figures]:
-    rng = np.random.default_rng(0)
-    names = [f"s{index}" for index in range(_SENSORS)]
-    states = np.repeat([0, 1, 2], 400)
-    evidence = pd.DataFrame(rng.normal(states[:, None], 1, (len(states), _SENSORS)), columns=names)
-    today = pd.DataFrame(rng.normal(1, 1, (1 + _SINGLE_ROWS + _BACKLOG, _SENSORS)), columns=names)
-    header, first, *lines = today.round(4).to_csv(index=False).splitlines(keepends=True)
+def verdicts(repeats: int) -> bool:
+    """One run of two agents, whatever `repeats` says: it takes minutes, and is not noisy."""
+    samples = []
     with tempfile.TemporaryDirectory() as folder:
-        labelled, path = Path(folder, "labelled.csv"), Path(folder, "today.csv")
-        evidence.assign(state=states).to_csv(labelled, index=False)
-        path.write_text(header + first)
-        line = [sys.executable, "-P", "-m", "beliefmesh", "run", "--follow", "--json"]
-        line += ["--evidence", str(labelled), "--label", "state", "--observations", str(path)]
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        environment = ENVIRONMENT | {"XDG_STATE_HOME": folder}
-        with subprocess.Popen(line, cwd=folder, env=environment, **pipes) as process:
-            verdicts = map(json.loads, process.stdout)
-            rows, seconds = next(verdicts)["rows"], []
-            for batch in [*([one] for one in lines[:_SINGLE_ROWS]), lines[_SINGLE_ROWS:]]:
-                time.sleep(rng.uniform(0.05, 0.1))  # so that rows meet the polling in any phase
-                rows, text, started = rows + len(batch), "".join(batch), time.perf_counter()
-                with path.open("a") as file:
-                    file.write(text)
-                verdict = next(verdict for verdict in verdicts if verdict["rows"] == rows)
-                seconds.append(time.perf_counter() - started)
-            process.send_signal(signal.SIGINT)
-        started = time.perf_counter()
+        evidence, (header, *lines) = readings(2, _VERDICTS)
+        with _following(Path(folder), evidence, header, ROOT) as (process, path):
+            for count, line in enumerate(lines, 1):
+                to_verdict(process, {path: line}, count)
+                if count % (_VERDICTS // 10) == 0:
+                    stored = [own for own in Path(folder).rglob("*") if own.suffix != ".csv"]
+                    memory = sum(map(anonymous_mib, family([process.pid])))
+                    disk = sum(own.stat().st_size for own in stored) / 2**20
+                    samples.append({"memory": memory, "disk": disk})
+    when = "after 10⁵ verdicts, against 10⁴"
+    rows = [
+        Row(f"anonymous PSS (MiB) {when}", "memory", at_most=1.05),
+        Row(f"disk (MiB) {when}", "disk", at_most=1.05),
+    ]
+    return tabulate([(samples[-1], samples[0])], rows)
+
+
+def readings(sensors: int, rows: int) -> tuple[pd.DataFrame, list[str]]:
+    """Evidence of the states 0, 1 and 2, and the lines of a table that shows state 1."""
+    rng, states = np.random.default_rng(0), np.repeat([0, 1, 2], 400)
+    evidence = pd.DataFrame(rng.normal(states[:, None], 1, (len(states), sensors))).add_prefix("s")
+    today = pd.DataFrame(rng.normal(1, 1, (rows, sensors))).add_prefix("s")
+    return evidence.assign(state=states), today.round(4).to_csv(index=False).splitlines(True)
+
+
+def to_verdict(process: subprocess.Popen[bytes], texts: dict[Path, str], rows: int) -> float:
+    """Append to files, and give the seconds until every agent's verdict covers `rows`."""
+    assert process.stdout
+    began = time.perf_counter()
+    for path, text in texts.items():
+        with path.open("a") as file:
+            file.write(text)
+    for verdict in map(json.loads, process.stdout):
+        if verdict["fewest_rows"] == rows:
+            if rows >= 40 and np.argmax(verdict["pooled"]) != 1:
+                raise AssertionError(f"a timed verdict is wrong: {verdict['answer']}")
+            return time.perf_counter() - began
+    raise AssertionError("the run ended without that verdict")
+
+
+def median_delay(process: subprocess.Popen[bytes], lines: dict[Path, list[str]]) -> float:
+    """Row to verdict in ms, after a first window. Each file has a list of lines to come."""
+    to_verdict(process, {path: "".join(own[:40]) for path, own in lines.items()}, 40)
+    seconds = []
+    for row, pause in enumerate(np.random.default_rng(0).uniform(0.05, 0.1, _SINGLE_ROWS), 40):
+        time.sleep(pause)  # so that rows meet the polling in any phase
+        seconds.append(to_verdict(process, {p: own[row] for p, own in lines.items()}, row + 1))
+    return 1000 * statistics.median(seconds)
+
+
+def _follow(tree: Path = ROOT) -> Figures:
+    evidence, (header, *lines) = readings(SENSORS, 40 + _SINGLE_ROWS + _BACKLOG)
+    with tempfile.TemporaryDirectory() as folder:
+        with _following(Path(folder), evidence, header, tree) as (process, path):
+            delay = median_delay(process, {path: lines})
+            rss = statistics.median(own.memory_info().rss for own in family([process.pid]))
+            backlog = to_verdict(process, {path: "".join(lines[-_BACKLOG:])}, len(lines))
+        began = time.perf_counter()
         pd.read_csv(path)
-        read = time.perf_counter() - started
-        recorded = beliefmesh.simulate(evidence=labelled, label="state", observations=path)
-    require_close(verdict["pooled"], recorded.pooled)
-    ours = {"ms": 1000 * statistics.median(seconds[:-1]), "s": seconds[-1]}
-    return ours, {"ms": 250.0, "s": read}
+        return {"ms": delay, "rss": rss / 2**20, "s": backlog, "read": time.perf_counter() - began}
+
+
+@contextlib.contextmanager
+def _following(
+    folder: Path, evidence: pd.DataFrame, header: str, tree: Path
+) -> Iterator[tuple[subprocess.Popen[bytes], Path]]:
+    evidence.to_csv(folder / "labelled.csv", index=False)
+    (path := folder / "today.csv").write_text(header)
+    files = "--evidence", "labelled.csv", "--label", "state", "--observations", path.name
+    with started(
+        [*COMMAND, "run", "--follow", "--json", "--no-report", *files], folder, tree
+    ) as run:
+        yield run, path
+
+
+@contextlib.contextmanager
+def started(line: list[Any], folder: Path, tree: Path = ROOT) -> Iterator[subprocess.Popen[bytes]]:
+    """A process that keeps its state in `folder`, and is interrupted at the end."""
+    environment = ENVIRONMENT | {"XDG_STATE_HOME": str(folder), "PYTHONPATH": str(tree)}
+    pipes: Any = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(line, cwd=folder, env=environment, **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.send_signal(signal.SIGINT)
+            process.communicate()

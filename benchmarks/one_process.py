@@ -9,7 +9,7 @@ from typing import Any
 
 import beliefmesh
 from benchmarks import ours
-from benchmarks.harness import ENVIRONMENT, Figures, Row, compare, require_close
+from benchmarks.harness import ENVIRONMENT, Figures, Row, Unavailable, compare, require_close
 from benchmarks.peers import numpy_loop
 from benchmarks.peers.world import default_world
 
@@ -36,6 +36,28 @@ def many_trials(repeats: int) -> bool:
     loop = partial(numpy_loop.run, default_world(20), _ROUNDS, 10)
     row = Row("`simulate`, 1,000 trials: trial-rounds/s, against that loop", "rate", at_least=15)
     return compare(partial(simulate, trials=1000), loop, [row], repeats)
+
+
+def compiled(repeats: int) -> bool:
+    try:
+        from benchmarks.peers import numba_loop
+    except ImportError:
+        raise Unavailable("Numba") from None
+
+    met = True
+    simulate(rounds=10)
+    for size, agents, rounds, trials, target in (
+        ("1,000 trials", 20, 2000, 1000, 2),
+        ("100,000 rounds", 20, 100_000, 1, 1),
+        ("10,000 agents", 10_000, 1000, 1, 1),
+    ):
+        met &= compare(
+            partial(simulate, agents=agents, rounds=rounds, trials=trials),
+            partial(numba_loop.run, default_world(agents), rounds, trials),
+            [Row(f"`simulate`, {size}: trial-rounds/s, against Numba", "rate", at_least=target)],
+            repeats,
+        )
+    return met
 
 
 def many_agents(repeats: int) -> bool:

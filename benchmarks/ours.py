@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,15 @@ import psutil
 
 import beliefmesh
 from beliefmesh.config.options import flag
-from benchmarks.harness import ENVIRONMENT, ROOT, Figures, family, pss_mib, require_close
+from benchmarks.harness import (
+    ENVIRONMENT,
+    ROOT,
+    Figures,
+    Unavailable,
+    family,
+    pss_mib,
+    require_close,
+)
 
 COMMAND = [sys.executable, "-P", "-m", "beliefmesh"]
 
@@ -36,11 +44,9 @@ def run(
     """Time `beliefmesh run`, or another verb, with these options, from the source in `tree`."""
     command = COMMAND if transport == "ipc" else [*COMMAND[:-1], "benchmarks.over_tcp", transport]
     flags = [text for name, value in options.items() for text in (flag(name), str(value))]
-    if (tree / "beliefmesh" / "report").is_dir():  # older revisions write no report
-        flags.append("--no-report")
     environment = ENVIRONMENT | {"PYTHONPATH": str(tree)}
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as errors:
-        line = [*command, verb, *flags, *extra, "--json", "--out", folder]
+        line = [*command, verb, *flags, *extra, "--json", "--no-report", "--out", folder]
         launched = time.time()
         process = subprocess.Popen(line, stdout=subprocess.PIPE, stderr=errors, env=environment)
         with process:
@@ -65,6 +71,19 @@ def run(
     require_right([agent["settled"] for agent in summary["agents"].values()], **options)
     trial_rounds = summary["rounds"] * options.get("trials", 1)
     return figures | {"rate": trial_rounds / summary["seconds"]["rounds"]}
+
+
+@contextlib.contextmanager
+def released() -> Iterator[tuple[Path, str]]:
+    """The source and the name of the git revision in BASELINE, or else of release 0.1.0."""
+    name = os.environ.get("BASELINE", "dbc22c6")
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            archive = subprocess.check_output(["git", "-C", ROOT, "archive", name])
+        except (OSError, subprocess.CalledProcessError):
+            raise Unavailable(f"git, and the revision {name}") from None
+        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+        yield Path(folder), name
 
 
 def weigh(process: subprocess.Popen[bytes]) -> Figures:

@@ -12,10 +12,11 @@ from benchmarks import ours
 from benchmarks.harness import ENVIRONMENT, Figures, Row, compare, tabulate
 from benchmarks.one_process import simulate_apart
 from coordinator.course import Course
-from coordinator.epochs import Mixing
+from coordinator.epochs import Epoch
 from coordinator.graphs import RingPlus
 from coordinator.inquiry import pooled_beliefs
 from coordinator.plan import Plan
+from coordinator.timeline import Timeline
 from coordinator.trajectory import Trajectory
 from protocol import messages as m
 from protocol import wire
@@ -62,11 +63,12 @@ def refusal(repeats: int) -> bool:
 def _coordinate(agents: int) -> Figures:
     """Time an epoch's real steering, from bytes to bytes, with agents that answer at once."""
     plan = Plan([f"a{i}" for i in range(agents)], m.Terms(_HYPOTHESES, agents), RingPlus(0))
-    asked = next(pooled_beliefs(plan))
+    asked = next(pooled_beliefs(plan, Timeline()))
     course = Course(
         plan, asked, np.arange(agents), 1, _ROUNDS, Trajectory(agents, len(_HYPOTHESES))
     )
-    notice = m.Epoch(1, 1, 0, [f"tcp://10.0.0.1:{20_000 + i}" for i in range(agents)], asked)
+    addresses = [f"tcp://10.0.0.1:{20_000 + i}" for i in range(agents)]
+    notice = m.Epoch(1, 1, 0, addresses, [bytes(32)] * agents, asked, 0)
     windows: list[tuple[int, m.Window]] = []
     announced = edges = reports = 0.0
 
@@ -79,14 +81,14 @@ def _coordinate(agents: int) -> Figures:
             announced = time.perf_counter()
 
     began = time.perf_counter()
-    mixing = Mixing(dict.fromkeys(range(agents), notice), send, plan, course)
+    mixing = Epoch(notice, send, plan, course)
     seconds, state = time.perf_counter() - announced, np.ones(plan.terms.width)
     while windows:
         due, windows[:] = windows[:], []
         replies = []
         for index, window in due:
             samples = np.tile(state, len(window.samples))
-            report = m.Report(plan.names[index], 0, 1, window.first, state, samples)
+            report = m.Report(plan.names[index], 0, 1, window.first, state, samples, np.empty(0))
             replies.append((index, wire.encode(report)))
             edges, reports = edges + len(window.targets), reports + 1
         resumed = time.perf_counter()

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -22,8 +23,17 @@ from beliefmesh.config.options import GraphSpec
 from beliefmesh.tables.edge_file import read_contacts
 from beliefmesh.tables.layout import Hints
 from beliefmesh.tables.reader import read_table
-from benchmarks.harness import ENVIRONMENT, ROOT, Figures, Row, compare, family, require_close
-from benchmarks.ours import COMMAND
+from benchmarks.harness import (
+    ENVIRONMENT,
+    ROOT,
+    Figures,
+    Row,
+    Unavailable,
+    compare,
+    family,
+    require_close,
+)
+from benchmarks.ours import COMMAND, released
 
 _SENSORS = 20
 _STATES = "a", "b", "c"
@@ -50,6 +60,43 @@ def long_observations(repeats: int) -> bool:
 
 def long_evidence(repeats: int) -> bool:
     return _growth("evidence", lambda rows: (rows, 40), repeats)
+
+
+def calibration(repeats: int) -> bool:
+    rng, labels = np.random.default_rng(0), np.arange(20).repeat(480)
+    readings = rng.normal(size=(20, 50))[labels] + rng.normal(size=(len(labels), 50))
+    frame = pd.DataFrame(readings.round(4)).add_prefix("s")
+    with tempfile.TemporaryDirectory() as folder, released() as (tree, name):
+        states = np.array([*"abcdefghijklmnopqrst"])[labels]
+        evidence = _write(Path(folder, "labelled.csv"), frame.assign(state=states)[40:])
+        run = partial(_run, evidence, _write(Path(folder, "today.csv"), frame[:40]))
+        row = Row(f"`run`, 50 sensors and 20 states (s), against {name}", "answer", at_most=2)
+        return compare(run, partial(run, tree=tree), [row], repeats)
+
+
+def minirocket(repeats: int) -> bool:
+    """On the set in the folder that SENSOR_SET names, or else on Tennessee Eastman."""
+    try:
+        from aeon.classification.convolution_based import MiniRocketClassifier
+    except ImportError:
+        raise Unavailable("aeon") from None
+    sys.path.insert(0, str(ROOT / "examples"))
+    import measure
+
+    folder = os.environ.get("SENSOR_SET")
+    name = Path(folder).name if folder else "TennesseeEastman"
+    evidence, test = measure.read_set(Path(folder)) if folder else measure.SENSOR_SETS[name]()
+    (known, states), (judged, _) = (measure.windows_of(own, 40, 40) for own in (evidence, test))
+    whole = [len(rows) == 40 for rows in known]
+    known, judged = (np.array([w.T for w in own if len(w) == 40]) for own in (known, judged))
+
+    def theirs() -> None:
+        MiniRocketClassifier(n_jobs=-1).fit(known, states[whole]).predict(judged)
+
+    ours = partial(beliefmesh.evaluate, evidence, test)
+    ours(), theirs()  # neither imports nor compiling are timed
+    row = Row(f"`evaluate`, {name} (s), against MiniRocket", "seconds", at_most=0.5)
+    return compare(partial(_timed, ours), partial(_timed, theirs), [row], repeats)
 
 
 def evaluate(repeats: int) -> bool:
@@ -146,7 +193,7 @@ def _write_pair(folder: str, labelled: int, observed: int) -> tuple[Path, Path]:
     return evidence, _write(Path(folder, "today.csv"), seen)
 
 
-def _run(evidence: Path, observations: Path, weigh: bool = False) -> Figures:
+def _run(evidence: Path, observations: Path, weigh: bool = False, tree: Path = ROOT) -> Figures:
     def require_first_state(summary: dict[str, Any]) -> None:
         if (summary["outcome"], summary["best"]) != ("identified", _STATES[0]):
             raise AssertionError(f"a timed run's answer is wrong: {summary['answer']}")
@@ -154,7 +201,7 @@ def _run(evidence: Path, observations: Path, weigh: bool = False) -> Figures:
     files = "--evidence", evidence, "--observations", observations, "--label", "state"
     with tempfile.TemporaryDirectory() as out:
         line = [*COMMAND, "run", *files, "--json", "--no-report", "--out", out]
-        return _command(line, require_first_state, weigh)
+        return _command(line, require_first_state, weigh, tree)
 
 
 def _pandas(*files: Path) -> Figures:
@@ -162,12 +209,17 @@ def _pandas(*files: Path) -> Figures:
 
 
 def _command(
-    line: list[Any], check: Callable[[dict[str, Any]], None] | None, weigh: bool = False
+    line: list[Any],
+    check: Callable[[dict[str, Any]], None] | None,
+    weigh: bool = False,
+    tree: Path = ROOT,
 ) -> Figures:
     """The time until a command exits, and if asked the peak of its processes' summed memory."""
     peak, began = 0, time.perf_counter()
     with tempfile.TemporaryFile() as printed:
-        process = subprocess.Popen(line, stdout=printed, env=ENVIRONMENT)
+        process = subprocess.Popen(
+            line, stdout=printed, env=ENVIRONMENT | {"PYTHONPATH": str(tree)}
+        )
         while weigh and process.poll() is None:
             with contextlib.suppress(psutil.NoSuchProcess):
                 peak = max(peak, sum(one.memory_info().rss for one in family([process.pid])))

@@ -74,5 +74,5 @@ def keep_first_partners(masked, run, epoch, keys, begin=Masked.begin):
 def test_the_schedules_catch_a_broken_rule(monkeypatch, owner, name, broken):
     monkeypatch.setattr(owner, name, broken)
     with pytest.raises(AssertionError):
-        for seed in range(400):
+        for seed in [638, *range(400)]:  # relays mend nearly every stall, but not that one
             play(seed)

@@ -138,13 +138,13 @@ def log_gamma(x: Floats) -> Floats:
 
 
 def _logarithm(largest: int) -> Callable[[Ints], Floats]:
-    """ln of whole numbers up to `largest`. Looking one up is six times as fast as working it out."""
+    """ln of whole numbers up to `largest`. Looking one up is six times as fast as ln."""
     return np.log if largest >= _MOST_TABLED else _logs(largest.bit_length()).take
 
 
 @lru_cache(maxsize=2)
 def _logs(bits: int) -> Floats:
-    return np.log(np.arange(2**bits).clip(1))
+    return np.asarray(np.log(np.arange(2**bits).clip(1)))
 
 
 def _merge_unseen(evidence: Floats, observed: Floats) -> tuple[Floats, Floats]:
@@ -175,7 +175,7 @@ def _total(counts: Floats) -> Floats:
 def _count_in_order(counts: Floats, cells: Ints) -> Ints:
     """Add 1 to `counts` at each of `cells`, row by row, and give each count as it then stood."""
     if cells.shape[1] >= 256:
-        standing = np.empty(cells.shape, int)
+        standing: Ints = np.empty(cells.shape, int)
         for row, out in zip(cells, standing, strict=True):
             out[:] = counts[row] = counts.take(row) + 1
         return standing

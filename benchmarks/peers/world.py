@@ -17,6 +17,8 @@ class World(NamedTuple):
     """(agents, hypotheses, symbols)."""
     truths: Floats
     """(agents, symbols)."""
+    likelihoods: Floats
+    """(agents, hypotheses, symbols)."""
 
 
 def default_world(agents: int) -> World:
@@ -24,4 +26,5 @@ def default_world(agents: int) -> World:
     study = open_study(load_experiment(None, {"agents": agents}))
     data = study.load_agents()
     evidence = Learner(dict(enumerate(data)), study.plan.terms).evidence
-    return World(evidence.swapaxes(0, 1), np.array([own.truth for own in data]))
+    truths, likelihoods = [own.truth for own in data], [own.likelihoods for own in data]
+    return World(evidence.swapaxes(0, 1), np.array(truths), np.array(likelihoods))

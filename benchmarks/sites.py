@@ -1,0 +1,121 @@
+"""`coordinator` and `agent`, as on separate machines: masks, relays and distance."""
+
+import contextlib
+import json
+import math
+import os
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import beliefmesh
+from agent.masks import partners
+from agent.pairs import Pairs
+from benchmarks.harness import ENVIRONMENT, Figures, Row, Unavailable, compare, require_close
+from benchmarks.live import SENSORS, median_delay, readings, started
+from benchmarks.ours import COMMAND
+from tests.network import Machines
+
+_NAMES = [f"s{index}" for index in range(SENSORS)]
+_DELAY = 0.02
+
+
+def masks(repeats: int) -> bool:
+    row = Row("20 sites: command to answer (s), masked, against `--reveal`", "answer", at_most=1)
+    met = compare(_recorded, partial(_recorded, "--reveal"), [row], repeats)
+    row = Row("setting up masks: µs / (m log₂ m) at 1,024 sites, against 64", "cost", at_most=1.2)
+    return compare(partial(_set_up, 1024), partial(_set_up, 64), [row], repeats) and met
+
+
+def relays(repeats: int) -> bool:
+    row = Row("20 masked sites: row to verdict (ms), relayed, against direct", "ms", at_most=3)
+    return compare(partial(_live, relayed=True), _live, [row], repeats)
+
+
+def distance(repeats: int) -> bool:
+    if os.geteuid():
+        raise Unavailable("root, to make network namespaces")
+    row = Row("20 masked sites: row to verdict (ms), against the one-way delay", "ms", at_most=8)
+    machines = Machines(["coordinator", *_NAMES], _DELAY)
+    machines.capture = Path(os.devnull)
+    with machines:
+        return compare(partial(_live, machines), lambda: {"ms": 1000 * _DELAY}, [row], repeats)
+
+
+def _set_up(sites: int) -> Figures:
+    members = [*range(sites)]
+    began = time.perf_counter()
+    pairs = [Pairs() for _ in members]
+    for index, own in enumerate(pairs):
+        for peer in partners(index, members):
+            own.stream(pairs[peer].public, b"", 48)
+    return {"cost": 1e6 * (time.perf_counter() - began) / (sites * math.log2(sites))}
+
+
+def _recorded(*flags: str) -> Figures:
+    rng, own = np.random.default_rng(0), {}
+    for name in _NAMES:
+        counts = rng.multinomial(20, np.eye(3) * 0.4 + 0.2).tolist()
+        evidence = ", ".join(f"{state} = {row}" for state, row in enumerate(counts))
+        own[name] = f"evidence = {{ {evidence} }}\ndistribution = [0.2, 0.6, 0.2]"
+    with tempfile.TemporaryDirectory() as folder:
+        began = time.perf_counter()
+        with _network(Path(folder), own, flags) as coordinator:
+            summary = json.loads(coordinator.stdout.read())
+            seconds = time.perf_counter() - began
+        require_close(summary["pooled"], beliefmesh.simulate(Path(folder, "all.toml")).pooled)
+    return {"answer": seconds}
+
+
+def _live(machines: Machines | None = None, relayed: bool = False) -> Figures:
+    evidence, (_, *lines) = readings(SENSORS, 100)
+    cells = [line.strip().split(",") for line in lines]
+    with tempfile.TemporaryDirectory() as folder, socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))  # it never listens, so that peers are refused
+        own, feeds = {}, {}
+        for place, name in enumerate(_NAMES):
+            evidence[[name, "state"]].to_csv(Path(folder, f"past-{name}.csv"), index=False)
+            (path := Path(folder, f"{name}.csv")).write_text(f"{name}\n")
+            own[name] = f'evidence = "past-{name}.csv"\nlabel = "state"\nobservations = "{path}"'
+            feeds[path] = [f"{row[place]}\n" for row in cells]
+        extra = ("--advertise", f"127.0.0.1:{deaf.getsockname()[1]}") * relayed
+        with _network(Path(folder), own, ("--follow",), extra, machines) as coordinator:
+            return {"ms": median_delay(coordinator, feeds)}
+
+
+@contextlib.contextmanager
+def _network(
+    folder: Path,
+    own: dict[str, str],
+    flags: tuple[str, ...],
+    for_agents: tuple[str, ...] = (),
+    machines: Machines | None = None,
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Gives the coordinator. `own` holds each agent's lines of the experiment."""
+    listed = "".join(f'[[agents]]\nname = "{name}"\n{text}\n' for name, text in own.items())
+    (folder / "all.toml").write_text(f'hypotheses = ["0", "1", "2"]\njoin_wait = 300\n{listed}')
+    keys = [*COMMAND, "keys", "all.toml", "--out", "keys"]
+    subprocess.run(keys, cwd=folder, env=ENVIRONMENT, capture_output=True, check=True)
+    with contextlib.ExitStack() as running:
+
+        def start(name: str, verb: str, *more: str) -> subprocess.Popen[bytes]:
+            line = [*COMMAND, verb, "all.toml", "--key", f"keys/{name}.key", *flags, *more]
+            prefix = machines.prefixes[name] if machines else ()
+            return running.enter_context(started([*prefix, *line], folder))
+
+        listen = f"{machines.hosts['coordinator'] if machines else '127.0.0.1'}:0"
+        output = "--json", "--no-report", "--out", "out"
+        coordinator = start("coordinator", "coordinator", "--listen", listen, *output)
+        log = folder / "out" / "events.jsonl"
+        while coordinator.poll() is None and not (log.exists() and "\n" in log.read_text()):
+            time.sleep(0.01)
+        address = json.loads(log.read_text().splitlines()[0])["address"]
+        for name in own:
+            start(name, "agent", "--connect", address, *for_agents)
+        yield coordinator
