@@ -49,6 +49,7 @@ _ALL: list[Callable[[int], bool]] = [
     sites.masks,
     sites.relays,
     sites.distance,
+    sites.memory,
     research.report,
     research.results,
     research.sweep,

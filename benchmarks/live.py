@@ -34,11 +34,8 @@ _SINGLE_ROWS, _BACKLOG, _VERDICTS = 30, 200_000, 10**5
 def follow(repeats: int) -> bool:
     with released() as (tree, name):
         turns = interleave([_follow, partial(_follow, tree)], repeats)
-    rows = [
-        Row(f"`--follow`, 20 agents: row to verdict (ms), against {name}", "ms", at_most=0.25),
-        Row(f"a table agent's resident memory (MiB), against {name}", "rss", at_most=0.5),
-    ]
-    met = tabulate([(own, theirs) for own, theirs in turns], rows)
+    row = Row(f"`--follow`, 20 agents: row to verdict (ms), against {name}", "ms", at_most=0.25)
+    met = tabulate([(own, theirs) for own, theirs in turns], [row])
     row = Row("`--follow`: 200,000 rows at once to verdict (s), against pandas", "s", at_most=5)
     return tabulate([(own, {"s": own["read"]}) for own, _ in turns], [row]) and met
 
@@ -102,11 +99,10 @@ def _follow(tree: Path = ROOT) -> Figures:
     with tempfile.TemporaryDirectory() as folder:
         with _following(Path(folder), evidence, header, tree) as (process, path):
             delay = median_delay(process, {path: lines})
-            rss = statistics.median(own.memory_info().rss for own in family([process.pid]))
             backlog = to_verdict(process, {path: "".join(lines[-_BACKLOG:])}, len(lines))
         began = time.perf_counter()
         pd.read_csv(path)
-        return {"ms": delay, "rss": rss / 2**20, "s": backlog, "read": time.perf_counter() - began}
+        return {"ms": delay, "s": backlog, "read": time.perf_counter() - began}
 
 
 @contextlib.contextmanager

@@ -13,13 +13,14 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 import beliefmesh
 from agent.masks import partners
 from agent.pairs import Pairs
-from benchmarks.harness import ENVIRONMENT, Figures, Row, Unavailable, compare, require_close
+from benchmarks.harness import ENVIRONMENT, ROOT, Figures, Row, Unavailable, compare, require_close
 from benchmarks.live import SENSORS, median_delay, readings, started
-from benchmarks.ours import COMMAND
+from benchmarks.ours import COMMAND, released
 from tests.network import Machines
 
 _NAMES = [f"s{index}" for index in range(SENSORS)]
@@ -36,6 +37,12 @@ def masks(repeats: int) -> bool:
 def relays(repeats: int) -> bool:
     row = Row("20 masked sites: row to verdict (ms), relayed, against direct", "ms", at_most=3)
     return compare(partial(_live, relayed=True), _live, [row], repeats)
+
+
+def memory(repeats: int) -> bool:
+    with released() as (tree, name):
+        row = Row(f"a table agent's resident memory (MiB), against {name}", "rss", at_most=0.5)
+        return compare(_live, partial(_live, tree=tree), [row], repeats)
 
 
 def distance(repeats: int) -> bool:
@@ -73,7 +80,7 @@ def _recorded(*flags: str) -> Figures:
     return {"answer": seconds}
 
 
-def _live(machines: Machines | None = None, relayed: bool = False) -> Figures:
+def _live(machines: Machines | None = None, relayed: bool = False, tree: Path = ROOT) -> Figures:
     evidence, (_, *lines) = readings(SENSORS, 100)
     cells = [line.strip().split(",") for line in lines]
     with tempfile.TemporaryDirectory() as folder, socket.socket() as deaf:
@@ -85,8 +92,13 @@ def _live(machines: Machines | None = None, relayed: bool = False) -> Figures:
             own[name] = f'evidence = "past-{name}.csv"\nlabel = "state"\nobservations = "{path}"'
             feeds[path] = [f"{row[place]}\n" for row in cells]
         extra = ("--advertise", f"127.0.0.1:{deaf.getsockname()[1]}") * relayed
-        with _network(Path(folder), own, ("--follow",), extra, machines) as coordinator:
-            return {"ms": median_delay(coordinator, feeds)}
+        with _network(Path(folder), own, ("--follow",), extra, machines, tree) as coordinator:
+            delay = median_delay(coordinator, feeds)
+            agents = [own for own in psutil.Process().children() if "agent" in own.cmdline()]
+            return {
+                "ms": delay,
+                "rss": np.median([own.memory_info().rss for own in agents]) / 2**20,
+            }
 
 
 @contextlib.contextmanager
@@ -96,6 +108,7 @@ def _network(
     flags: tuple[str, ...],
     for_agents: tuple[str, ...] = (),
     machines: Machines | None = None,
+    tree: Path = ROOT,
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Gives the coordinator. `own` holds each agent's lines of the experiment."""
     listed = "".join(f'[[agents]]\nname = "{name}"\n{text}\n' for name, text in own.items())
@@ -107,7 +120,7 @@ def _network(
         def start(name: str, verb: str, *more: str) -> subprocess.Popen[bytes]:
             line = [*COMMAND, verb, "all.toml", "--key", f"keys/{name}.key", *flags, *more]
             prefix = machines.prefixes[name] if machines else ()
-            return running.enter_context(started([*prefix, *line], folder))
+            return running.enter_context(started([*prefix, *line], folder, tree))
 
         listen = f"{machines.hosts['coordinator'] if machines else '127.0.0.1'}:0"
         output = "--json", "--no-report", "--out", "out"

@@ -57,11 +57,13 @@ class Course:
         self._plan, self._trajectory = plan, trajectory
         self._start = start
         self._settling_from = max(start, rounds + 1)
-        self._sampled = trajectory.sampled_rounds(rounds)
         several = asked.growing and plan.terms.trials > 1  # one trial's curves are its samples
         self._curved = (
             trajectory.curve_rounds(rounds, 1 + asked.size) if several else np.empty(0, int)
         )
+        # A rule gives the beliefs of all trials or of none, so looking at the first is as dear.
+        dear = several and plan.terms.stepping
+        self._sampled = self._curved if dear else trajectory.sampled_rounds(rounds)
         self._agreed_since: int | None = None
         density = max(1.0, plan.graph.density(len(members)))
         by_edges = max(1, int(limits.MAX_WINDOW_EDGES / density))

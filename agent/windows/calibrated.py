@@ -104,8 +104,8 @@ class Calibrated(Contributor):
             raise WireError("it asks for one site's held-out windows alone")
         if self._index not in given["sites"]:
             return design.held_out().pack()
-        scores = np.tensordot(active.repeat(GROUPS), profile.held_scores, 1)
-        distances = np.tensordot(active, profile.held_distances, 1)
+        scores = _weighted(active.repeat(GROUPS), profile.held_scores)
+        distances = _weighted(active, profile.held_distances)
         if "ordered" in given:
             scores, distances = calibration.worst_first(scores, distances)
         return design.held_out().pack(
@@ -184,8 +184,8 @@ class Calibrated(Contributor):
         own["scores"] = by_group.reshape(-1, GROUPS, *by_group.shape[1:]).sum(axis=1)
         own["squares"] = squares(own["distances"])
         summed = ("distances", "squares", "trust", "objections")
-        sums = {name: np.tensordot(self._active, own[name], 1).T for name in summed}
-        sums["scores"] = np.tensordot(weights, by_group, 1).T
+        sums = {name: _weighted(self._active, own[name]).T for name in summed}
+        sums["scores"] = _weighted(weights, by_group).T
         return sums, own
 
     def _judge(
@@ -237,3 +237,8 @@ class Calibrated(Contributor):
 
     def _by_column(self, by_channel: Array) -> Array:
         return np.maximum.reduceat(by_channel, self.profile.channels.firsts, axis=0)
+
+
+def _weighted(weights: Floats, parts: Array) -> Floats:
+    """The sum along the first axis. For one window, `tensordot` takes ten times as long."""
+    return np.asarray(weights.dot(parts.reshape(len(parts), -1)).reshape(parts.shape[1:]))

@@ -106,6 +106,9 @@ class Coder:
     def _without_stand_ins(
         self, table: Table, name: str, column: Floats, plausible: Plausible
     ) -> Floats:
+        least, most = self._spans[name]
+        if ((least <= column) & (column <= most)).all():
+            return column
         near = [(name, value) for value in stand_ins.plausible(column, self._spans[name])]
         plausible += [pair for pair in near if pair not in plausible]
         for value in stand_ins.stand_ins(column, self._spans[name]):

@@ -12,7 +12,7 @@ from protocol.arrays import Bools, Floats
 Span = tuple[float, float]
 
 _NINES = [999.0, 999.9, 999.99, 9999.0, 9999.9, 9999.99, 99999.0, 99999.9, 999999.0, 9999999.0]
-_USUAL = np.array(
+_USUAL = np.sort(
     [
         *_NINES, *(-value for value in _NINES), -99.9, -99.99, -999.25, -127, -6999, -7999, 7999,
         -8888, -32767, -32768, 32767, 65535, -(2**31), 2**31 - 1, 2**32 - 1,
@@ -93,4 +93,5 @@ def explain(value: float) -> str:
 
 
 def _are_usual(values: Floats) -> Bools:
-    return np.asarray(np.isin(values, _USUAL) | (np.abs(values) >= _OVERFLOW))
+    nearest = _USUAL.take(_USUAL.searchsorted(values), mode="clip")
+    return np.asarray((nearest == values) | (np.abs(values) >= _OVERFLOW))
