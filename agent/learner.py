@@ -141,7 +141,7 @@ class Learner:
 
     def _evidence_of(self, trial: int, index: int) -> Floats:
         data = self.agents[index]
-        if data.evidence_sizes is None:
+        if data.evidence_sizes is None or self.terms.rule == "dogmatic":  # which reads none
             return data.evidence
         rng = stream(self.terms.seed, Purpose.EVIDENCE, trial, index)
         ranges = zip(

@@ -1,11 +1,13 @@
 """`--follow`: how soon an appended row has its verdict, and how fast a backlog is absorbed."""
 
 import contextlib
+import itertools
 import json
 import signal
 import statistics
 import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -42,23 +44,32 @@ def follow(repeats: int) -> bool:
 
 def verdicts(repeats: int) -> bool:
     """One run of two agents, whatever `repeats` says: it takes minutes, and is not noisy."""
-    samples = []
-    with tempfile.TemporaryDirectory() as folder:
-        evidence, (header, *lines) = readings(2, _VERDICTS)
-        with _following(Path(folder), evidence, header, ROOT) as (process, path):
-            for count, line in enumerate(lines, 1):
-                to_verdict(process, {path: line}, count)
-                if count % (_VERDICTS // 10) == 0:
-                    stored = [own for own in Path(folder).rglob("*") if own.suffix != ".csv"]
-                    memory = sum(map(anonymous_mib, family([process.pid])))
-                    disk = sum(own.stat().st_size for own in stored) / 2**20
-                    samples.append({"memory": memory, "disk": disk})
+    samples, done = [], threading.Event()
+    evidence, (header, *lines) = readings(2, _VERDICTS)
+
+    def feed(path: Path) -> None:
+        with path.open("a", buffering=1) as file:
+            for line in itertools.takewhile(lambda _: not done.wait(0.005), itertools.cycle(lines)):
+                file.write(line)
+
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        _following(Path(folder), evidence, header, ROOT) as (process, path),
+    ):
+        threading.Thread(target=feed, args=[path], daemon=True).start()
+        for count, _ in enumerate(itertools.islice(process.stdout, _VERDICTS), 1):
+            if count % (_VERDICTS // 10) == 0:
+                stored = [own for own in Path(folder).rglob("[!.]*") if own.suffix != ".csv"]
+                memory = sum(map(anonymous_mib, family([process.pid])))
+                disk = sum(own.stat().st_size for own in stored) / 2**20
+                samples.append({"memory": memory, "disk": disk})
+        done.set()
     when = "after 10⁵ verdicts, against 10⁴"
     rows = [
         Row(f"anonymous PSS (MiB) {when}", "memory", at_most=1.05),
         Row(f"disk (MiB) {when}", "disk", at_most=1.05),
     ]
-    return tabulate([(samples[-1], samples[0])], rows)
+    return tabulate([(samples[9], samples[0])], rows)
 
 
 def readings(sensors: int, rows: int) -> tuple[pd.DataFrame, list[str]]:

@@ -37,7 +37,7 @@ MAX_STALLS = 6  # without an observing window finished in between
 MAX_EPOCHS = 200  # likewise, whatever their cause
 MAX_RESTARTS = 5  # of one agent, within RESTART_SECONDS
 RESTART_SECONDS = 3600.0
-FOLLOW_SECONDS = 0.02  # between looks at a followed source
+FOLLOW_SECONDS = 0.01  # between looks at a followed source
 BUSY_SECONDS = 3600.0  # the longest that a living agent may compute without a word
 
 

@@ -109,7 +109,7 @@ def _extremes(values: Floats) -> Array:
 
 def _label_time(axes: Axes, result: Record, starts: Floats, end: float) -> None:
     axes.set_xlim(starts[0], end)
-    places = np.unique(np.linspace(0, len(starts) - 1, 4).round().astype(int)[:3])
+    places = np.unique([0, 2 * len(starts) // 3])  # more dates would overlap
     times = [result.timeline[place]["time"] for place in places]
     if None in times:
         axes.xaxis.set_major_locator(ticker.MaxNLocator(4, integer=True))
