@@ -1,7 +1,6 @@
 """Runs the tests, passing any arguments to pytest. It first installs what they need.
 
-With --all-docs, the examples of every page of the docs run too. With --lowest, the tests run in
-.venv-lowest, on the lowest versions that pyproject.toml allows.
+With --lowest, they run in .venv-lowest, on the lowest versions that pyproject.toml allows.
 """
 
 import subprocess

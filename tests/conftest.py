@@ -6,10 +6,6 @@ import pytest
 from tests.support import ROOT, STARTED, wait_for
 
 
-def pytest_addoption(parser):
-    parser.addoption("--all-docs", action="store_true", help="run the examples of every page")
-
-
 @pytest.fixture(autouse=True)
 def _in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

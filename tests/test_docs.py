@@ -1,7 +1,8 @@
-"""The docs' examples run: the README's and the API's always, and every page's with --all-docs."""
+"""Every page's examples run."""
 
 import contextlib
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -15,17 +16,10 @@ from tests.doc_blocks import blocks
 from tests.support import BELIEFMESH, ROOT, environment
 
 BOTH = "sh", "python"
-ALWAYS = {"README.md": BOTH, "docs/python.md": ("python",)}
 PAGES = ["README.md", *sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("docs/**/*.md"))]
 
 
-def pytest_generate_tests(metafunc):
-    if "languages" in metafunc.fixturenames:
-        chosen = dict.fromkeys(PAGES, BOTH) if metafunc.config.getoption("all_docs") else ALWAYS
-        metafunc.parametrize(("page", "languages"), chosen.items(), ids=list(chosen))
-
-
-def run_page(page, languages):
+def run_page(page):
     """Run a page in a stand-in for the checkout, and give its exit status and output."""
     programs, folder, log = (Path(name).absolute() for name in ("bin", "checkout", "log"))
     programs.mkdir()
@@ -33,13 +27,13 @@ def run_page(page, languages):
     for name, line in {"beliefmesh": BELIEFMESH, "python": python, "python3": python}.items():
         (programs / name).write_text(f'#!/bin/sh\nexec {shlex.join(line)} "$@"\n')
         (programs / name).chmod(0o755)
-    shutil.copytree(ROOT / "examples", folder / "examples")
+    shutil.copytree(ROOT / "examples", folder / "examples", ignore=shutil.ignore_patterns("downloads"))
     (folder / "scripts").symlink_to(ROOT / "scripts")
     (folder / "docs").mkdir()
     path = os.pathsep.join([str(programs), str(Path(sys.executable).parent), os.environ["PATH"]])
     with log.open("w") as output:  # a pipe would stay open while a background command lives
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "tests.doc_blocks", page, *languages],
+            [sys.executable, "-P", "-m", "tests.doc_blocks", page, *BOTH],
             cwd=folder, env=environment(PATH=path, MPLBACKEND="agg"), start_new_session=True,
             stdin=subprocess.DEVNULL, stdout=output, stderr=output,
         )  # fmt: skip
@@ -51,9 +45,21 @@ def run_page(page, languages):
 
 
 @pytest.mark.timeout(600)
-def test_the_examples_run(page, languages):
-    status, output = run_page(ROOT / page, languages)
+@pytest.mark.parametrize("page", PAGES)
+def test_the_examples_run(page):
+    status, output = run_page(ROOT / page)
     assert status == 0, output[-5000:]
+
+
+def test_every_link_between_pages_leads_somewhere():
+    for page in (ROOT / name for name in [*PAGES, "CHANGELOG.md"]):
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name}: {path}"
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+                anchors = [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+                assert anchor in anchors, f"{page.name}: {path}#{anchor}"
 
 
 def test_no_example_escapes_by_its_language_or_a_stray_mark():
@@ -77,5 +83,5 @@ def test_blocks_run_in_order_and_a_broken_one_fails_its_page(last, fails):
         "<!-- tested elsewhere -->\n```python\n1 / 0\n```\n"
         f"```python\nprint('saw', seen)\n```\n```{last}\n```\n"
     )
-    status, output = run_page(Path("page.md").absolute(), BOTH)
+    status, output = run_page(Path("page.md").absolute())
     assert (bool(status), "saw written" in output) == (fails, True)
