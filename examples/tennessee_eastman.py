@@ -11,7 +11,7 @@ from beliefmesh.cli import main
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("fault", nargs="?", type=int, choices=range(22), default=4, metavar="FAULT")
+    parser.add_argument("fault", nargs="?", type=int, choices=range(22), default=1, metavar="FAULT")
     arguments, others = parser.parse_known_args()
     folder = tennessee_eastman_folder()
     evidence = "--evidence", folder / "d??.dat", "--label-from", "file"
