@@ -27,7 +27,9 @@ def run_page(page):
     for name, line in {"beliefmesh": BELIEFMESH, "python": python, "python3": python}.items():
         (programs / name).write_text(f'#!/bin/sh\nexec {shlex.join(line)} "$@"\n')
         (programs / name).chmod(0o755)
-    shutil.copytree(ROOT / "examples", folder / "examples", ignore=shutil.ignore_patterns("downloads"))
+    shutil.copytree(
+        ROOT / "examples", folder / "examples", ignore=shutil.ignore_patterns("downloads")
+    )
     (folder / "scripts").symlink_to(ROOT / "scripts")
     (folder / "docs").mkdir()
     path = os.pathsep.join([str(programs), str(Path(sys.executable).parent), os.environ["PATH"]])

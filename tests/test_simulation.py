@@ -46,8 +46,8 @@ def test_two_outages_cost_only_the_agent_that_heard_nothing_between_them(monkeyp
     monkeypatch.setattr(
         schedule, "Saboteur", lambda world: saboteurs.append(Saboteur(world)) or saboteurs[0]
     )
-    assert play(8130).kind == "survivors"
-    assert saboteurs[0].kept_away == {1}
+    assert play(52895).kind == "survivors"
+    assert saboteurs[0].kept_away == {4}
 
 
 def take_any_epoch(machine, share):
