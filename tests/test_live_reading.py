@@ -17,9 +17,11 @@ from beliefmesh.inputs.study import open_study
 from beliefmesh.live import growing_file
 from beliefmesh.live.feeder import Feeder
 from beliefmesh.live.follower import Follower
+from beliefmesh.live.gathering import Gathered, gather
 from beliefmesh.live.reading import Followed, Reader
 from beliefmesh.live.source import CHUNK
 from beliefmesh.storage import durable
+from beliefmesh.tables.table import Table
 from protocol.messages import Terms, Welcome
 from tests.support import wait_for
 
@@ -275,3 +277,14 @@ def test_stored_rows_serve_a_site_whose_evidence_or_sensors_have_changed():
     grown = tally(columns=["a", "b"], evidence=evidence()[10:])
     np.testing.assert_array_equal(grown.recent[:, :2], [[np.nan, 20], [2, 21]])
     assert (grown.rows, grown.gaps, grown.observed.tolist()) == (2, (), [[1, 2]])
+
+
+def test_a_backlog_that_is_cut_inside_a_row_waits_for_the_rest_of_it():
+    listed = pd.DataFrame(
+        [(str(time), name, 1.0) for time in range(20) for name in "ab"],
+        columns=["time", "sensor", "value"],
+    )
+    source = Table(pd.DataFrame(), "test", True)
+    held, first = gather(Gathered(), source, listed[:31], ["a", "b"], False)
+    _, second = gather(held, source, listed[31:], ["a", "b"], False)
+    assert (len(first), len(second)) == (15, 5)

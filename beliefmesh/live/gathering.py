@@ -9,7 +9,7 @@ from beliefmesh.tables.clock import seconds_in
 from beliefmesh.tables.pivot import arrange, spread
 from beliefmesh.tables.table import Table
 
-_MANY_ROWS = 8  # so many at once are a backlog, whose last row has nothing to wait for
+_MANY_ROWS = 8  # so many at once are a backlog, which waits only for sensors that never miss a row
 
 
 class Reading(Struct, array_like=True):
@@ -50,7 +50,8 @@ def gather(
         paces[sensor] = row, row - paces.get(sensor, (row - 1, 0))[0]
     absent = set(sensors) - set(readings["sensor"][last])
     due = any(sum(paces.get(sensor, (-1, 1))) == newest for sensor in absent)
-    waits = due and not ended and rows[-1] < _MANY_ROWS
+    regular = readings["sensor"].isin(absent).sum() == len(absent) * rows[-1]
+    waits = due and not ended and (regular or rows[-1] < _MANY_ROWS)
 
     kept = [
         Reading(time, sensor, _stored(value), bool(given) or not waits)

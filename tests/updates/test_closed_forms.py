@@ -84,7 +84,7 @@ def test_plain_push_sum_fails_its_check_under_loss_and_the_robust_one_passes():
     lossy = {"loss": 0.3, "rounds": 200}
     assert beliefmesh.simulate(**lossy).check.steps["conservation"] == "failed"
     robust = beliefmesh.simulate(update="robust-push-sum", delay=2, **lossy)
-    assert set(robust.check.steps.values()) == {"passed"}
+    assert robust.check.steps["agreement"] == "passed" and not robust.check.problems
     assert_close(robust.settled, beliefmesh.simulate(rounds=200).settled)
 
 

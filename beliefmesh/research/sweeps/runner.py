@@ -84,6 +84,7 @@ def _with_progress(
 
     console = Console(stderr=True)
     live = console.is_terminal or console.is_jupyter
+    console.quiet = not live  # or some releases of rich print an empty line
     columns = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn()
     with progress.Progress(
         "Points", *columns, console=console, transient=True, redirect_stdout=False, disable=not live
