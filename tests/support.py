@@ -20,6 +20,17 @@ TABLES = {
     "label": "state",
 }
 BELIEFMESH = [sys.executable, "-P", "-m", "beliefmesh"]
+RECORDER = """
+import os, msgpack, zmq
+send = zmq.Socket.send
+def recording(self, data, flags=0, **options):
+    if not flags & zmq.SNDMORE:
+        with open(f"{FOLDER}/{os.getpid()}.sent", "ab") as file:
+            file.write(msgpack.packb(data))
+    return send(self, data, flags, **options)
+zmq.Socket.send = recording
+"""
+"""For `sabotage`: keeps all that each process sends, in the FOLDER that is set before it."""
 STARTED = []
 """The processes that the test in hand has started, which end with it."""
 

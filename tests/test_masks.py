@@ -20,19 +20,8 @@ from protocol import masking
 from protocol.errors import RunError
 from protocol.messages import Sum, Terms
 from tests.sites import NAMES, Sites
-from tests.support import assert_close, events, finish, start, summary_of, wait_for
+from tests.support import RECORDER, assert_close, events, finish, start, summary_of, wait_for
 from tests.tables.pump import FOLDER, STATES, judge
-
-RECORDER = """
-import os, msgpack, zmq
-send = zmq.Socket.send
-def recording(self, data, flags=0, **options):
-    if not flags & zmq.SNDMORE:
-        with open(f"{os.getpid()}.sent", "ab") as file:
-            file.write(msgpack.packb(data))
-    return send(self, data, flags, **options)
-zmq.Socket.send = recording
-"""
 
 
 def floats_in(value):
@@ -60,7 +49,7 @@ def recovered(vectors):
 
 @pytest.mark.parametrize("reveal", [True, False])
 def test_what_recovers_the_evidence_when_revealed_recovers_nothing_under_masks(sabotage, reveal):
-    sabotage(RECORDER)
+    sabotage(f'FOLDER = "."\n{RECORDER}')
     sites = Sites(rounds=1, reveal=reveal)
     summary = summary_of(sites.require_right(sites.coordinator(), sites.agents()))
     secrets = {round(11 * np.exp(score)) for score in sites.expected.scores.ravel()} - {11}

@@ -10,18 +10,7 @@ import numpy as np
 import psutil
 import pytest
 
-from tests.support import command, events, finish, require, start, summary_of, wait_for
-
-RECORDER = """
-import os, msgpack, zmq
-send = zmq.Socket.send
-def recording(self, data, flags=0, **options):
-    if not flags & zmq.SNDMORE:
-        with open(f"{FOLDER}/{os.getpid()}.sent", "ab") as file:
-            file.write(msgpack.packb(data))
-    return send(self, data, flags, **options)
-zmq.Socket.send = recording
-"""
+from tests.support import RECORDER, command, events, finish, require, start, summary_of, wait_for
 
 EVIDENCE = [[70001, 80021, 90031], [71011, 81023, 91033], [72019, 82031, 92041]]
 
