@@ -189,4 +189,4 @@ def _check(window: Window, agents: int) -> None:
 
 
 def _within(values: Ints, end: int) -> bool:
-    return bool(((values >= 0) & (values < end)).all())
+    return not len(values) or bool(values.view("<u8").max() < end)  # a negative one is huge

@@ -1,13 +1,11 @@
 """`--follow`: how soon an appended row has its verdict, and how fast a backlog is absorbed."""
 
 import contextlib
-import itertools
 import json
 import signal
 import statistics
 import subprocess
 import tempfile
-import threading
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -43,33 +41,34 @@ def follow(repeats: int) -> bool:
 
 
 def verdicts(repeats: int) -> bool:
-    """One run of two agents, whatever `repeats` says: it takes minutes, and is not noisy."""
-    samples, done = [], threading.Event()
-    evidence, (header, *lines) = readings(2, _VERDICTS)
+    """One run of two agents, whatever `repeats` says: it takes half an hour, and is not noisy.
 
-    def feed(path: Path) -> None:
-        with path.open("a", buffering=1) as file:
-            for line in itertools.takewhile(lambda _: not done.wait(0.005), itertools.cycle(lines)):
-                file.write(line)
-
+    Each verdict adds two windows to the timeline, and a change of state to the log. Both are so
+    full after the first tenth, and anything that still grows is a leak.
+    """
+    samples, rng = [], np.random.default_rng(1)
+    evidence, (header, _) = readings(2, 1)
     with (
         tempfile.TemporaryDirectory() as folder,
         _following(Path(folder), evidence, header, ROOT) as (process, path),
     ):
-        threading.Thread(target=feed, args=[path], daemon=True).start()
-        for count, _ in enumerate(itertools.islice(process.stdout, _VERDICTS), 1):
-            if count % (_VERDICTS // 10) == 0:
+        for count in range(1, _VERDICTS + 1):
+            state = 2 * (count % 2)
+            text = "".join(f"{a:.2f},{b:.2f}\n" for a, b in rng.normal(state, 1, (80, 2)).tolist())
+            to_verdict(process, {path: text}, 80 * count, state)
+            if count >= _VERDICTS // 10 and count % 100 == 0:
+                time.sleep(0.05)  # for the files that are being replaced
                 stored = [own for own in Path(folder).rglob("[!.]*") if own.suffix != ".csv"]
                 memory = sum(map(anonymous_mib, family([process.pid])))
                 disk = sum(own.stat().st_size for own in stored) / 2**20
                 samples.append({"memory": memory, "disk": disk})
-        done.set()
-    when = "after 10⁵ verdicts, against 10⁴"
+    most = {name: max(sample[name] for sample in samples) for name in samples[0]}
+    when = "the most in 10⁵ verdicts, against that after 10⁴"
     rows = [
-        Row(f"anonymous PSS (MiB) {when}", "memory", at_most=1.05),
-        Row(f"disk (MiB) {when}", "disk", at_most=1.05),
+        Row(f"anonymous PSS (MiB): {when}", "memory", at_most=1.05),
+        Row(f"disk (MiB): {when}", "disk", at_most=1.05),
     ]
-    return tabulate([(samples[9], samples[0])], rows)
+    return tabulate([(most, samples[0])], rows)
 
 
 def readings(sensors: int, rows: int) -> tuple[pd.DataFrame, list[str]]:
@@ -80,7 +79,9 @@ def readings(sensors: int, rows: int) -> tuple[pd.DataFrame, list[str]]:
     return evidence.assign(state=states), today.round(4).to_csv(index=False).splitlines(True)
 
 
-def to_verdict(process: subprocess.Popen[bytes], texts: dict[Path, str], rows: int) -> float:
+def to_verdict(
+    process: subprocess.Popen[bytes], texts: dict[Path, str], rows: int, state: int = 1
+) -> float:
     """Append to files, and give the seconds until every agent's verdict covers `rows`."""
     assert process.stdout
     began = time.perf_counter()
@@ -89,7 +90,7 @@ def to_verdict(process: subprocess.Popen[bytes], texts: dict[Path, str], rows: i
             file.write(text)
     for verdict in map(json.loads, process.stdout):
         if verdict["fewest_rows"] == rows:
-            if rows >= 40 and np.argmax(verdict["pooled"]) != 1:
+            if rows >= 40 and np.argmax(verdict["pooled"]) != state:
                 raise AssertionError(f"a timed verdict is wrong: {verdict['answer']}")
             return time.perf_counter() - began
     raise AssertionError("the run ended without that verdict")

@@ -9,6 +9,8 @@ from msgspec import Struct
 from protocol import limits
 from protocol.messages import TimeStyle
 
+_ROOM = 500  # windows: the stored timeline is written anew once for so many
+
 
 class Judged(Struct, omit_defaults=True, gc=False):
     """One window's verdict. Rows are the leading site's, from 0, and `end` is excluded."""
@@ -67,15 +69,20 @@ class Timeline:
 
 
 def thinned(windows: list[Judged]) -> list[Judged]:
-    """Room for more: of the older windows, only the first two of each stretch stay."""
-    half, quarter = limits.MAX_LIVE_WINDOWS // 2, limits.MAX_LIVE_WINDOWS // 4
-    kinds = [(window.outcome, window.best) for window in windows[:-half]]
-    firsts = [
-        w for n, w in enumerate(windows[:-half]) if kinds[max(0, n - 2) : n] != [kinds[n]] * 2
-    ]
-    if len(firsts) > quarter:  # healthy windows are undecided now and then, which tells little
-        firsts = [window for window in firsts if window.outcome != "undecided"]
-    return firsts[-quarter:] + windows[-half:]
+    """A little room for more. The newer half stays whole.
+
+    Of the rest, those that follow two of their kind go first. Then go the undecided ones, as
+    healthy windows are that now and then, and last the others. Among equals the oldest goes.
+    """
+    most = limits.MAX_LIVE_WINDOWS
+    kinds = [(window.outcome, window.best) for window in windows[: -most // 2]]
+
+    def worth(place: int) -> tuple[bool, bool]:
+        repeats = kinds[max(0, place - 2) : place] == [kinds[place]] * 2
+        return not repeats, not repeats and kinds[place][0] != "undecided"
+
+    dropped = {*sorted(range(len(kinds)), key=worth)[: len(windows) - most + _ROOM]}
+    return [window for place, window in enumerate(windows) if place not in dropped]
 
 
 def written(seconds: float, style: TimeStyle) -> str | float:

@@ -74,7 +74,7 @@ def baselines(evidence: Recordings, test: Recordings, window: int) -> list[float
     from sklearn.ensemble import ExtraTreesClassifier
     from sklearn.metrics import balanced_accuracy_score
 
-    from agent.windows.features import FINE, Channels, describe, gather
+    from agent.windows.features import FINE, Channels, Filled, describe, gather
 
     known, states = windows_of(evidence, window, max(1, window // 4))
     kept = np.concatenate([spread(np.flatnonzero(states == state)) for state in evidence])
@@ -87,7 +87,7 @@ def baselines(evidence: Recordings, test: Recordings, window: int) -> list[float
         lengths = np.array([len(rows) for rows in windows])
         standard = channels.standardised(gather(np.vstack(windows), lengths.cumsum(), lengths))
         features.append(
-            describe(np.arcsinh(standard), FINE, np.arcsinh(channels.grain))
+            describe(np.arcsinh(standard), FINE, np.arcsinh(channels.grain), Filled(standard))
             .reshape(-1, len(windows))
             .T
         )

@@ -113,6 +113,6 @@ def _array_to_bytes(array: Array) -> bytes:
 
 def _array_from_bytes(kind: Any, data: Any) -> Array:
     array = np.frombuffer(data, _DTYPES[kind])
-    if not np.isfinite(array).all():
+    if data and array.dtype.kind == "f" and not np.isfinite(array).all():
         raise ValueError("a value is not finite")
     return array

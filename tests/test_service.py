@@ -116,7 +116,7 @@ def test_a_live_runs_log_is_bounded(monkeypatch):
     for number in range(1000):
         run_folder.append_event(Path(), {"event": "verdict", "rows": number}, bounded=True)
     rows = [event["rows"] for event in events(".")]
-    assert rows == [*range(rows[0], 1000)] and 2000 < Path("events.jsonl").stat().st_size < 4100
+    assert rows == [*range(rows[0], 1000)] and 3400 < Path("events.jsonl").stat().st_size < 4100
 
 
 def test_the_systemd_units_are_sound(tmp_path):

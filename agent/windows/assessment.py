@@ -1,5 +1,6 @@
 """What a site makes of some observed windows: its parts of their sums, and its sensors' marks."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,8 @@ _FEWEST_STUCK = 10  # equal readings in a row
 _LOUDEST = 1e6  # of one objection: enough for any recording's length, and moderate in a sum
 _FARTHEST = 1e4  # of a distance that is squared again
 _WAYS = np.array(
-    [[Mark.LOWER, Mark.HIGHER], [Mark.STEADIER, Mark.NOISIER], [Mark.SLOWER, Mark.FASTER]]
+    [[Mark.LOWER, Mark.HIGHER], [Mark.STEADIER, Mark.NOISIER], [Mark.SLOWER, Mark.FASTER]],
+    np.uint8,
 )
 
 
@@ -47,22 +49,26 @@ def assess(profile: Profile, windows: Floats, bound: float) -> Assessment:
     # A sensor that has frozen says nothing of the world, unless it froze at a wild value.
     stuck = seen.steady & profile.restless[:, None] & (seen.counts >= _FEWEST_STUCK)
     weights[:, :, LEVEL + 1 :] *= ~stuck[:, None, None]
-    excess = profile.surprises(deviations, weights) + np.log(bound)
+    misfits = np.square(deviations) * weights
+    excess = profile.surprises(misfits) + math.log(bound)
     objects, known = excess > 0, profile.known[..., None]
     alarmed = (objects | ~known).all(axis=1) & known.any(axis=1)
     stuck &= ~alarmed
-    weights *= ~stuck[:, None, None]
+    moving = ~stuck[:, None]
+    misfits *= moving[:, None]
 
-    ways = _ways(profile, deviations * np.sqrt(weights))
-    nearest = np.where(known, excess, np.inf).argmin(axis=1)[:, None]
+    ways, alarms = _ways(profile, deviations, misfits), np.zeros(alarmed.shape, np.uint8)
+    if alarmed.any():
+        nearest = np.where(known, excess, np.inf).argmin(axis=1)[:, None]
+        alarms = np.take_along_axis(ways, nearest, axis=1)[:, 0] * alarmed
     present = (shares > 0) / 2 + (shares >= ENOUGH) / 2
     return Assessment(
-        profile.scores(seen, shares * ~stuck[:, None]),
-        profile.distances(deviations, weights),
-        profile.trust[..., None] * present * ~stuck[:, None],
-        np.exp(np.minimum(excess, np.log(_LOUDEST))) * (objects & ~stuck[:, None]),
+        profile.scores(seen, shares * moving),
+        profile.distances(misfits),
+        profile.trust[..., None] * present * moving,
+        np.exp(np.minimum(excess, math.log(_LOUDEST))) * (objects & moving),
         ways,
-        np.take_along_axis(ways, nearest, axis=1)[:, 0] * alarmed,
+        alarms,
         stuck,
         seen.levels,
     )
@@ -73,10 +79,10 @@ def squares(distances: Floats) -> Floats:
     return np.asarray(np.square(np.minimum(distances, _FARTHEST)))
 
 
-def _ways(profile: Profile, deviations: Floats) -> Array:
-    furthest = np.abs(deviations).argmax(axis=2)
-    above = np.take_along_axis(deviations, furthest[:, :, None], axis=2)[:, :, 0] > 0
-    ways: Array = _WAYS[furthest, above.astype(int)].astype(np.uint8)
+def _ways(profile: Profile, deviations: Floats, misfits: Floats) -> Array:
+    furthest = misfits.argmax(axis=2)
+    above = np.choose(furthest, (deviations > 0).transpose(2, 0, 1, 3))
+    ways: Array = _WAYS[furthest, above.view(np.uint8)]
     ways[profile.channels.symbolic] = Mark.OTHER_MIX
     ways[profile.channels.novel] = Mark.NEW_SYMBOL
     return ways

@@ -12,7 +12,8 @@ LEVEL, SPREAD, ROUGHNESS = range(3)
 COARSE, FINE = 3, 10
 """How many features describe a window coarsely, and in full."""
 
-_LAGS = 1, 2, 4, 8
+_LAGS = np.array([1, 2, 4, 8])
+_QUARTILES = np.array([0, 0.25, 0.75, 1])
 _LEAST_SPREAD = 0.02  # in units of the sensor's scale, for stuck and quantised sensors
 _FARTHEST = 1e9  # likewise; keeps squares finite
 _GRAIN_ROWS = 10_000
@@ -54,6 +55,8 @@ class Channels:
                 if self._scale[channel] > 0 and len(steps):
                     self.grain[channel] = max(_LEAST_SPREAD, steps.min() / scale / 12**0.5)
                     self.two_valued[channel] = len(steps) == 1
+        self._flat = np.flatnonzero(self._scale == 0)
+        self._scale[self._flat] = 1
 
     def standardised(self, windows: Floats) -> Floats:
         """Windows by column become windows by channel.
@@ -62,11 +65,12 @@ class Channels:
         """
         if self._symbols:
             windows = np.concatenate([self._split(*column) for column in enumerate(windows)])
-        flat = self._scale[:, 0, 0] == 0
         with np.errstate(over="ignore"):
-            standard = (windows - self._centre) / np.where(self._scale > 0, self._scale, 1)
-        moved = np.abs(standard[flat]) > _SLACK * np.abs(self._centre[flat])
-        standard[flat] = np.sign(standard[flat]) * moved
+            standard = windows - self._centre
+            standard /= self._scale
+        if len(flat := self._flat):
+            moved = np.abs(standard[flat]) > _SLACK * np.abs(self._centre[flat])
+            standard[flat] = np.sign(standard[flat]) * moved
         return np.asarray(standard.clip(-_FARTHEST, _FARTHEST, out=standard))
 
     def _split(self, column: int, readings: Floats) -> Floats:
@@ -96,44 +100,79 @@ def gather(readings: Floats, ends: Ints, lengths: Ints) -> Floats:
     """
     offsets = np.arange(max(1, lengths.max()))
     inside = offsets < lengths[:, None]
-    places = np.where(inside, (ends - lengths)[:, None] + offsets, 0)
+    places = ((ends - lengths)[:, None] + offsets) * inside
     if len(readings) == 0:
         return np.full((readings.shape[1], *places.shape), np.nan)
-    taken = readings[places]
-    windows = np.ascontiguousarray(taken.transpose(2, 0, 1))
-    holed = (np.isnan(windows) & inside).any(axis=2)
-    windows[:, ~inside] = np.nan
-    order = np.isnan(windows[holed]).argsort(axis=1, kind="stable")
-    windows[holed] = np.take_along_axis(windows[holed], order, axis=1)
+    windows = np.ascontiguousarray(readings[places].transpose(2, 0, 1))
+    if not inside.all():
+        windows[:, ~inside] = np.nan
+    if (blank := np.isnan(windows) & inside).any():
+        holed = blank.any(axis=2)
+        order = np.isnan(windows[holed]).argsort(axis=1, kind="stable")
+        windows[holed] = np.take_along_axis(windows[holed], order, axis=1)
     return windows
 
 
-def describe(windows: Floats, features: int, grain: Floats) -> Floats:
+def squashed(values: Floats) -> Floats:
+    """The inverse hyperbolic sine, three times as fast as `np.arcsinh`."""
+    found = np.square(values) + 1
+    np.sqrt(found, out=found)
+    found += np.abs(values)
+    return np.asarray(np.copysign(np.log(found, out=found), values, out=found))
+
+
+class Filled:
+    """How far windows that `gather` gave are filled. Most are whole, which spares much work."""
+
+    def __init__(self, windows: Floats) -> None:
+        blank = np.isnan(windows)
+        self._blank = blank if blank.any() else None
+        self.counts: Floats = np.full(windows.shape[:2], float(windows.shape[2]))
+        if self._blank is not None:
+            self.counts -= blank.sum(axis=2)
+
+    def padded(self, values: Array, filler: float = 0) -> Array:
+        """Values for the last rows of each window, with `filler` beyond its readings."""
+        if self._blank is None:
+            return values
+        return np.where(self._blank[..., self._blank.shape[2] - values.shape[2] :], filler, values)
+
+    def mean(self, windows: Floats) -> Floats:
+        """0 without a reading."""
+        return np.asarray(np.einsum("cwr->cw", self.padded(windows)) / np.maximum(self.counts, 1))
+
+    def ranked(self, windows: Floats, shares: Floats) -> Floats:
+        """The readings at these shares of each window's order, on a new first axis."""
+        ordered = np.sort(self.padded(windows, np.inf))
+        ranks = ((np.maximum(self.counts, 1) - 1) * shares[:, None, None]).round().astype(int)
+        firsts = np.arange(0, ordered.size, ordered.shape[2]).reshape(self.counts.shape)
+        return np.where(self.counts > 0, ordered.take(firsts + ranks), 0)
+
+
+def describe(windows: Floats, features: int, grain: Floats, filled: Filled) -> Floats:
     """The first `COARSE` or all `FINE` features: (channels, features, windows).
 
     They are the level, the log spread, the roughness at four lags as log ratios, both extremes,
     the middle half and the trend. A window without readings has finite ones, which mean nothing.
     """
-    present = ~np.isnan(windows)
-    count = np.maximum(present.sum(axis=2), 1)
-    level = np.where(present, windows, 0).sum(axis=2) / count
-    offsets = np.where(present, windows - level[..., None], 0)
-    spread = np.sqrt(_dot(offsets, offsets) / count) + grain
-    sizes = [spread]
-    for lag in _LAGS[: features - 2]:
-        steps = (offsets[..., lag:] - offsets[..., :-lag]) * present[..., lag:]
-        size = np.sqrt(_dot(steps, steps) / (2 * np.maximum(count - lag, 1))) + grain
-        sizes.append(np.where(count > lag, size, spread))
-    found = [level, np.log(spread), *np.diff(np.log(sizes), axis=0)]
+    found = np.empty((features, *filled.counts.shape))
+    count, lags = np.maximum(filled.counts, 1), _LAGS[: features - 2]
+    found[LEVEL] = filled.mean(windows)
+    offsets = filled.padded(windows - found[LEVEL, ..., None])
+    sizes = found[SPREAD : ROUGHNESS + len(lags)]
+    np.vecdot(offsets, offsets, out=sizes[0])
+    for lag, size in zip(lags.tolist(), sizes[1:], strict=True):
+        steps = filled.padded(offsets[..., lag:] - offsets[..., :-lag])
+        np.vecdot(steps, steps, out=size)
+    pairs = count - lags[:, None, None]
+    sizes[0] /= count
+    sizes[1:] = np.where(pairs > 0, sizes[1:] / (2 * np.maximum(pairs, 1)), sizes[0])
+    sizes[:] = np.sqrt(sizes) + grain
     if features > COARSE:
-        places = np.round((count[..., None] - 1) * np.array([0, 0.25, 0.75, 1])).astype(int)
-        ordered = np.sort(np.where(present, offsets, np.inf))
-        quartiles = np.nan_to_num(np.take_along_axis(ordered, places, axis=2), posinf=0)
-        least, lower, upper, most = np.moveaxis(quartiles, 2, 0)
+        least, lower, upper, most = filled.ranked(offsets, _QUARTILES)
         trend = offsets @ np.arange(float(windows.shape[2])) * 2 / np.maximum(count - 1, 1) / count
-        found += [part / spread for part in (least, most, upper - lower, trend)]
-    return np.stack(found, axis=1)
-
-
-def _dot(first: Array, second: Array) -> Floats:
-    return np.asarray(np.einsum("...i,...i->...", first, second))
+        found[-4:] = least, most, upper - lower, trend
+        found[-4:] /= sizes[0]
+    np.log(sizes, out=sizes)
+    sizes[1:] -= sizes[:-1]
+    return found.swapaxes(0, 1)

@@ -19,11 +19,14 @@ from agent.windows.conjugate_scores import ConjugateScores
 from agent.windows.features import (
     COARSE,
     FINE,
+    LEVEL,
     ROUGHNESS,
     SPREAD,
     Channels,
+    Filled,
     describe,
     gather,
+    squashed,
 )
 from agent.windows.slots import choose_slots
 from agent.windows.student import GROUPS, Student
@@ -31,12 +34,13 @@ from protocol.arrays import Bools, Floats, Ints
 from protocol.calibration import FOLDS, HALVES
 
 ENOUGH = 0.5  # of the usual readings: with fewer, a window is judged by its level alone
+_SHARES_NEEDED = np.array([[0], [ENOUGH], [ENOUGH]])  # for each coarse feature
 _LEAST_FREEDOM = 0.1
 _PRIOR_PIECES = 3
 _MOST_SENSOR_FREEDOM = 12  # one sensor's tails stay heavy, however much evidence it has
 _ROUGHNESS_WEIGHT = 0.25  # it drifts more between recordings than its held-out windows show
 _LEAST_UNIT = 0.01  # of a feature that hardly varies in the evidence
-_FLOATS_AT_ONCE = 2**20
+_FLOATS_AT_ONCE = 2**17  # so that they stay in the cache
 
 
 @dataclass(frozen=True)
@@ -87,23 +91,23 @@ class Profile:
     def describe(self, windows: Floats) -> Described:
         """Describe windows that `gather` gave."""
         standard = self.channels.standardised(windows)
-        counts = np.sum(~np.isnan(standard), axis=2, dtype=float)
-        coarse = describe(standard, COARSE, self.channels.grain)
+        filled, grain = Filled(standard), self.channels.grain
+        coarse = describe(standard, COARSE, grain, filled)
         # A switch's spread follows from its level, in a way that no straight line fits.
-        switches = self.channels.two_valued
-        coarse[switches, ROUGHNESS] += coarse[switches, SPREAD]
-        coarse[switches, SPREAD] = 0
+        if (switches := self.channels.two_valued).any():
+            coarse[switches, ROUGHNESS] += coarse[switches, SPREAD]
+            coarse[switches, SPREAD] = 0
         fine = coarse[:, :0]
         if self.states > 1:
-            fine = describe(
-                np.arcsinh(standard, out=standard), FINE, np.arcsinh(self.channels.grain)
-            )
+            fine = describe(squashed(standard), FINE, np.arcsinh(grain), filled)
+        moves = filled.padded(standard != standard[..., :1], False).any(axis=2)
+        heard, by_column = filled.counts > 0, self.channels.firsts
         return Described(
-            counts,
+            filled.counts,
             (coarse - self._origins[0]) / self._units[0],
             (fine - self._origins[1]) / self._units[1],
-            np.fmax.reduce(standard, axis=2) == np.fmin.reduce(standard, axis=2),
-            _means(windows),
+            heard & ~moves,
+            np.where(heard[by_column], Filled(windows).mean(windows), np.nan),
             [own.totals(windows[self.channels.columns[c]]) for c, own in self._conjugate.items()],
         )
 
@@ -139,17 +143,17 @@ class Profile:
 
     def deviations(self, seen: Described, shares: Floats) -> tuple[Floats, Floats]:
         """Coarse features in standard units, and the weight of each in a sum of squares."""
-        weights = np.stack([shares, *[shares * (shares >= ENOUGH)] * (COARSE - 1)], axis=2)
-        return self._coarse.whitened(seen.coarse), weights
+        shares = shares[:, :, None]
+        return self._coarse.whitened(seen.coarse), shares * (shares >= _SHARES_NEEDED)
 
-    def distances(self, deviations: Floats, weights: Floats) -> Floats:
-        """Squared, in level and spread: (channels, states, windows)."""
-        return np.asarray(_misfits(np.square(deviations) * weights)[0] * self.trust[..., None])
+    def distances(self, squares: Floats) -> Floats:
+        """From weighted squares of deviations, in level and spread: (channels, states, windows)."""
+        return np.asarray(_misfits(squares)[0] * self.trust[..., None])
 
-    def surprises(self, deviations: Floats, weights: Floats) -> Floats:
+    def surprises(self, squares: Floats) -> Floats:
         """-ln p, by the tail of a Student t in two dimensions, (1 + d²/ν)^(-ν/2)."""
         freedom = np.minimum(self.freedom, _MOST_SENSOR_FREEDOM)[..., None]
-        misfits = _misfits(np.square(deviations) * weights) / self._alarm_scales[..., None]
+        misfits = _misfits(squares) / self._alarm_scales[..., None]
         misfit = np.maximum(misfits[0], _ROUGHNESS_WEIGHT * misfits[1])
         return np.asarray(freedom / 2 * np.log1p(misfit / freedom) * (freedom >= 1))
 
@@ -296,9 +300,4 @@ class Profile:
 
 def _misfits(squares: Floats) -> Floats:
     """On a new first axis: that of the level and the spread, and that of the roughness."""
-    return np.stack([squares[:, :, :ROUGHNESS].sum(axis=2), squares[:, :, ROUGHNESS]])
-
-
-def _means(windows: Floats) -> Floats:
-    counts = np.sum(~np.isnan(windows), axis=2)
-    return np.asarray(np.nansum(windows, axis=2) / np.where(counts > 0, counts, np.nan))
+    return np.array([squares[:, :, LEVEL] + squares[:, :, SPREAD], squares[:, :, ROUGHNESS]])

@@ -11,7 +11,7 @@ from typing import IO
 from beliefmesh.live.source import CHUNK, Position
 from beliefmesh.tables.sources import COMPRESSED
 
-_AT_ONCE = 4 * CHUNK  # each piece of a backlog costs the network five sums
+_AT_ONCE = 4 * CHUNK  # each piece of a backlog costs the network four sums
 _DIGESTED_BYTES = 1024
 
 

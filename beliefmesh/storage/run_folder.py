@@ -106,10 +106,10 @@ def released_if_refused(folder: Path | None) -> Iterator[None]:
 
 
 def append_event(folder: Path, event: dict[str, Any], bounded: bool = False) -> None:
-    """Add a line to the event log. A `bounded` one drops its older half when it is full."""
+    """Add a line to the event log. A `bounded` one drops its oldest eighth when it is full."""
     with writing(folder / EVENTS), (folder / EVENTS).open("a+b") as file:
         if bounded and file.tell() > _MOST_EVENT_BYTES:
-            file.seek(-_MOST_EVENT_BYTES // 2, os.SEEK_END)
+            file.seek(-_MOST_EVENT_BYTES * 7 // 8, os.SEEK_END)
             newer = file.read().partition(b"\n")[2]
             file.truncate(0)  # in place, since the run's lock is on this file
             file.write(newer)

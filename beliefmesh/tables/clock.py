@@ -33,7 +33,7 @@ def clock_columns(table: Table, names: list[str], by_name: bool = True) -> list[
     words = {name: cells.words(name) for name in names}
     likely = [name for name in names if CLOCK_NAME.fullmatch(words[name])]
     likely.sort(key=lambda name: words[name] == "last updated")
-    unread = [n for n in names if n not in likely and table.frame[n].dtype.kind not in "iufb"]
+    unread = [n for n in names if n not in likely and not table.numeric[n]]
     dated = [name for name in likely + unread if table.kind(name) == "time"]
     if dated:
         samples = {name: _first(table, name) for name in dated}

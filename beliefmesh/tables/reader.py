@@ -79,13 +79,14 @@ def parse_block(block: Block, origin: str, hints: Hints) -> Table:
 
 def _cells(block: Block, texts: set[int], verbatim: set[int]) -> pd.DataFrame:
     separator, places = block.layout.separator, range(len(block.layout.names))
-    blanks: dict[Any, list[str]] = {at: cells.BLANKS for at in places if at not in texts}
+    # pandas prepares each column's list anew, which takes longer than parsing a few rows.
+    blanks: Any = {at: cells.BLANKS for at in places if at not in texts} if texts else cells.BLANKS
     # Under a header of the full width, rows may be shorter, or have empty cells to spare.
     header = separator.join("c" * len(places)).encode() + b"\n"
     return pd.read_csv(
         io.BytesIO(header + block.data), header=0, names=places, usecols=places, index_col=False,
         sep=r"\s+" if separator == SPACES else separator, decimal=block.layout.decimal or ".",
-        dtype=dict.fromkeys(verbatim, object), na_values=blanks, keep_default_na=False,
+        dtype=dict.fromkeys(verbatim, object) or None, na_values=blanks, keep_default_na=False,
         skipinitialspace=block.padded, skip_blank_lines=False, low_memory=False,
     )  # fmt: skip
 
@@ -188,7 +189,7 @@ def _filled_rows(frame: pd.DataFrame) -> Bools:
     for name, _ in sorted(frame.dtypes.items(), key=lambda item: item[1].kind == "O"):
         if not len(empty):
             break
-        column = frame[name].iloc[empty].to_numpy()
+        column = frame[name].array.take(empty).to_numpy()
         empty = empty[pd.isna(column) | (column == "" if column.dtype.kind == "O" else False)]
     filled = np.ones(len(frame), bool)
     filled[empty] = False

@@ -14,7 +14,7 @@ from protocol.errors import InputError, listing
 
 def column_readings(table: Table, name: str, symbols: list[str] | None) -> Floats:
     """Numbers, or places in `symbols`. A symbol that is not among them gets the next place."""
-    if name not in table.frame:
+    if name not in table.numeric:
         return np.full(len(table), np.nan)
     if symbols is None:
         remedy = f"Correct it, or use --blank, --model {name}=categorical or --ignore."

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -16,6 +17,7 @@ from protocol.errors import InputError
 UNNAMED = "unnamed column"
 _LARGEST = 1e150  # beyond this, squares overflow, and loggers mean "no reading"
 _SAMPLED_CELLS = 300
+_SHORT_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,22 @@ class Table:
     @property
     def names(self) -> list[str]:
         """The columns' names, which differ in more than letter case."""
-        return list(self.frame.columns)
+        return self.frame.columns.tolist()
+
+    @cached_property
+    def numeric(self) -> dict[str, bool]:
+        """By column: whether its cells are stored as numbers."""
+        pairs = zip(self.names, self.frame.dtypes.tolist(), strict=True)
+        return {name: dtype.kind in "iufb" for name, dtype in pairs}
+
+    @cached_property
+    def _short_columns(self) -> dict[str, Floats]:
+        """pandas takes as long to hand over one short column of numbers as all of them."""
+        if len(self) > _SHORT_ROWS:
+            return {}
+        names = [name for name, numeric in self.numeric.items() if numeric]
+        frame = self.frame if len(names) == len(self.numeric) else self.frame[names]
+        return dict(zip(names, frame.to_numpy(float, na_value=np.nan).T, strict=True))
 
     def place(self, row: int | np.integer[Any]) -> str:
         """How messages name a row."""
@@ -44,7 +61,8 @@ class Table:
 
     def renamed(self, names: list[str]) -> "Table":
         """The same cells under other names."""
-        return replace(self, frame=self.frame.set_axis(names, axis=1))
+        same = names == self.names
+        return self if same else replace(self, frame=self.frame.set_axis(names, axis=1))
 
     def kind(self, name: str) -> Literal["blank", "number", "time", "text"]:
         """What most of a column's cells hold."""
@@ -79,10 +97,12 @@ class Table:
 
     def numbers(self, name: str, remedy: str = "Correct it, or leave the cell blank.") -> Floats:
         """A column as numbers, with NaN where there is no reading."""
-        column = self.frame[name]
-        if column.dtype.kind in "iufb":
-            values = column.to_numpy(float, na_value=np.nan)
+        if name in self._short_columns:
+            values = self._short_columns[name]
+        elif self.numeric[name]:
+            values = self.frame[name].to_numpy(float, na_value=np.nan)
         else:
+            column = self.frame[name]
             values = np.full(len(column), np.nan)
             if column.dtype.kind == "O" and self.decimal != ",":  # most cells are plain numbers
                 values[:] = pd.to_numeric(column.to_numpy(object), errors="coerce")

@@ -31,8 +31,11 @@ def monitor(plan: Plan, timeline: Timeline) -> Generator[Sum | Conclusion, Total
             ended = all(found.ended for found in latest[1].findings)
             extended = yield from watch.extend(latest[1])
             # Silence may hold an alarm that only the timeline has seen.
-            if extended and plan.live and not (latest := (yield from watch.latest())):
-                break
+            if extended and plan.live and latest[0].silent:
+                if not (latest := (yield from watch.latest())):
+                    break
+            elif plan.live:
+                timeline.latest = latest[0]
             conclusion = _conclude(watch, described, *latest, ended and given_last)
             yield replace(conclusion, unfinished=extended or ended)
             given_last = ended

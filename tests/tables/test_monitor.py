@@ -265,5 +265,8 @@ def test_a_live_timeline_is_bounded_and_keeps_old_alarms():
     for n in range(3 * limits.MAX_LIVE_WINDOWS):
         outcome = "none" if n == 100 else "undecided" if n % 20 == 0 else "identified"
         timeline.extend([Judged(n, n + 1, outcome, None, {}, {})])
-    assert len(timeline.windows) <= limits.MAX_LIVE_WINDOWS
+        assert min(n, 0.97 * limits.MAX_LIVE_WINDOWS) < len(timeline.windows)
+        assert len(timeline.windows) <= limits.MAX_LIVE_WINDOWS
+    newer = [window.start for window in timeline.windows[-limits.MAX_LIVE_WINDOWS // 2 :]]
+    assert newer == [*range(n + 1 - len(newer), n + 1)]
     assert [window.start for window in timeline.windows if window.outcome == "none"] == [100]
