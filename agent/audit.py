@@ -9,7 +9,7 @@ from agent.models.panel import Panel
 from protocol.arrays import Floats, Ints
 from protocol.limits import BAND_TRIALS
 from protocol.messages import Findings
-from protocol.streams import Purpose, stream
+from protocol.streams import Purpose, streams
 
 _CELLS_AT_ONCE = 2**16
 # Evidence is little if it has fewer readings than this, or this many times fewer than a rival's.
@@ -81,12 +81,12 @@ def _drawn_scores(
 ) -> Floats | None:
     """L for fresh draws of equally many observations: (hypotheses, trials, agents, draws)."""
     model, draws, count = learner.model, _draws(learner), learner.source.taken
-    streams = [stream(learner.terms.seed, Purpose.BAND, index) for index in indices]
+    rngs = streams(learner.terms.seed, Purpose.BAND, [(index, 0) for index in indices])
     step = max(1, _CELLS_AT_ONCE // evidence.size)
     parts = []
     for done in range(0, draws, step):
         size = min(step, draws - done)
-        drawn = [model.draw(rng, p, count, size) for rng, p in zip(streams, truths, strict=True)]
+        drawn = [model.draw(rng, p, count, size) for rng, p in zip(rngs, truths, strict=True)]
         if drawn[0] is None:
             return None
         parts.append(model.score(evidence[..., None, :], np.array(drawn)))
@@ -95,4 +95,4 @@ def _drawn_scores(
 
 def _draws(learner: Learner) -> int:
     # The band sums the agents' variances, so a huge network needs fewer draws from each.
-    return min(1000, max(100, 10**6 // learner.terms.agents))
+    return min(1000, max(30, 300_000 // learner.terms.agents))

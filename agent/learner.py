@@ -6,20 +6,20 @@ ordered by trial, then agent, so scores have the shape (hypotheses × trials, ag
 """
 
 from collections.abc import Mapping
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from agent.data import AgentData
-from agent.models.categorical import Categorical, FixedLikelihood
+from agent.models.categorical import Categorical, FixedLikelihood, Tabled
 from agent.models.laws import Proportional, StatedGaussian, log_densities
 from agent.models.model import Scorer
 from agent.models.panel import Panel
 from agent.sources import Draws, Recording, Samples, Source, Stages
 from agent.tracking import faded_path
-from protocol.arrays import Floats
+from protocol.arrays import Array, Floats
 from protocol.messages import Terms
-from protocol.streams import Purpose, stream
+from protocol.streams import Purpose, streams
 
 _CELLS_AT_ONCE = 2**17  # keeps temporaries in the processor's cache
 
@@ -34,7 +34,7 @@ class Learner:
         self._batch = terms.batch if terms.batch > 1 else self._first.batch
         self._lanes = [(trial, index) for trial in range(terms.trials) for index in agents]
         self.model = self._first.model
-        self.evidence = np.stack([self._evidence_of(*lane) for lane in self._lanes], axis=1)
+        self.evidence = self._draw_evidence()
         """What the model scores against: (hypotheses, lanes, D)."""
         self.sizes = self.model.sizes(self.evidence)
         self.tested = self.sizes > 0
@@ -42,8 +42,6 @@ class Learner:
             data.require_rule(terms.rule, "This agent")
         if terms.rule != "uncertain" and not isinstance(self.model, Panel):
             self._become_baseline()
-        if isinstance(self.model, Categorical):
-            self._tabled = self.model.tabled(self.evidence)
         self._rewind()
 
     def _rewind(self) -> None:
@@ -56,6 +54,11 @@ class Learner:
     def scores(self) -> Floats:
         """L now: (hypotheses × trials, agents)."""
         return self._scores.reshape(-1, len(self.agents))
+
+    @cached_property
+    def _tabled(self) -> Tabled:
+        assert isinstance(self.model, Categorical)
+        return self.model.tabled(self.evidence)
 
     @property
     def recorded_rounds(self) -> int | None:
@@ -119,44 +122,37 @@ class Learner:
         if self._first.observations is not None:
             return Recording(self.model, self._first.observations)
         seed, first = self.terms.seed, self._first
-        streams = [stream(seed, Purpose.OBSERVATIONS, *lane) for lane in self._lanes]
-        stages = {0: self._draws(None, streams)}
+        stages = {0: self._draws(None, streams(seed, Purpose.OBSERVATIONS, self._lanes))}
         for number, state in first.changes:
-            streams = [stream(seed, Purpose.CHANGE, *lane, number) for lane in self._lanes]
-            stages[(number - 1) * self._batch] = self._draws(state, streams)
+            own = streams(seed, Purpose.CHANGE, [(*lane, number) for lane in self._lanes])
+            stages[(number - 1) * self._batch] = self._draws(state, own)
         return Stages(stages) if first.changes else stages[0]
 
-    def _draws(self, state: int | None, streams: list[np.random.Generator]) -> Source:
+    def _draws(self, state: int | None, rngs: list[np.random.Generator]) -> Source:
         """From a hypothesis's likelihood, or else from the truth."""
         if laws := self._first.laws:
-            return Samples(
-                self.model, laws.truth if state is None else laws.likelihoods[state], streams
-            )
-        agents = [self.agents[index] for _, index in self._lanes]
+            law = laws.truth if state is None else laws.likelihoods[state]
+            return Samples(self.model, law, rngs)
         rows = [
             d.truth if state is None or d.likelihoods is None else d.likelihoods[state]
-            for d in agents
+            for d in self.agents.values()
         ]
-        return Draws(np.array(rows), streams)
+        return Draws(np.tile(np.array(rows), (self.terms.trials, 1)), rngs)
 
-    def _evidence_of(self, trial: int, index: int) -> Floats:
-        data = self.agents[index]
-        if data.evidence_sizes is None or self.terms.rule == "dogmatic":  # which reads none
-            return data.evidence
-        rng = stream(self.terms.seed, Purpose.EVIDENCE, trial, index)
-        ranges = zip(
-            data.evidence_sizes.tolist(), rng.random(len(data.evidence)).tolist(), strict=True
+    def _draw_evidence(self) -> Floats:
+        agents, terms = [*self.agents.values()], self.terms
+        evidence = np.tile(
+            np.array([data.evidence for data in agents], float), (terms.trials, 1, 1)
         )
-        sizes = [fewest + int(share * (most - fewest + 1)) for (fewest, most), share in ranges]
-        if data.laws:
-            drawn = (
-                law.rvs(n, random_state=rng)
-                for law, n in zip(data.laws.likelihoods, sizes, strict=True)
-            )
-            return np.array([_sums(data.model, own, data.evidence.shape[1]) for own in drawn])
-        assert data.likelihoods is not None
-        # One call for each is faster than one for all, which spends its time on checking arrays.
-        return np.asarray(data.evidence + list(map(rng.multinomial, sizes, data.likelihoods)))
+        agents *= terms.trials
+        drawing = [lane for lane, data in enumerate(agents) if data.evidence_sizes is not None]
+        if drawing and terms.rule != "dogmatic":  # which reads none
+            rngs = streams(terms.seed, Purpose.EVIDENCE, [self._lanes[lane] for lane in drawing])
+            shares = np.array([rng.random(evidence.shape[1]) for rng in rngs])
+            fewest, most = np.array([agents[lane].evidence_sizes for lane in drawing]).T
+            sizes = (fewest + (shares.T * (most - fewest + 1)).astype(int)).T.tolist()
+            evidence[drawing] += [*map(_drawn, (agents[lane] for lane in drawing), sizes, rngs)]
+        return np.ascontiguousarray(evidence.swapaxes(0, 1))
 
     def _become_baseline(self) -> None:
         if (laws := self._first.laws) and isinstance(self.model, StatedGaussian):
@@ -174,6 +170,17 @@ class Learner:
             likelihoods = np.array([self.agents[i].likelihoods for _, i in self._lanes])
             likelihoods = likelihoods.swapaxes(0, 1)
         self.model, self.evidence = model, np.log(likelihoods)
+
+
+def _drawn(data: AgentData, sizes: list[int], rng: np.random.Generator) -> list[Array]:
+    """Each hypothesis's statistics of so many draws."""
+    if data.laws:
+        pairs = zip(data.laws.likelihoods, sizes, strict=True)
+        width = data.evidence.shape[1]
+        return [_sums(data.model, law.rvs(n, random_state=rng), width) for law, n in pairs]
+    assert data.likelihoods is not None
+    # One call for each is faster than one for all, which spends its time on checking arrays.
+    return [*map(rng.multinomial, sizes, data.likelihoods)]
 
 
 def _sums(model: Scorer, readings: Floats, width: int) -> Floats:

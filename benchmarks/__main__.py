@@ -11,6 +11,7 @@ from benchmarks import (
     one_process,
     processes,
     research,
+    scale,
     sites,
     sizes,
     tables,
@@ -63,6 +64,7 @@ _ALL: list[Callable[[int], bool]] = [
     tables.reading,
     tables.traces,
     tables.models,
+    scale.scale,
 ]
 BENCHMARKS = {benchmark.__name__: benchmark for benchmark in _ALL}
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import lru_cache
+from typing import Final, NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,18 @@ from protocol.arrays import Array, Floats, Ints
 _FEW_SYMBOLS = 32
 _STIRLING_FROM = 100
 _MOST_TABLED = 2**17
+_UNCHECKED: Final = "wrap"  # numpy's quickest look-up, for places that are known to be in range
 _LOG_GAMMAS = np.array([math.inf, *(math.log(math.factorial(n)) for n in range(_STIRLING_FROM))])
+
+
+class Tabled(NamedTuple):
+    """Evidence by hypothesis."""
+
+    cells: Array
+    """Each lane's symbols, end to end."""
+    sizes: Ints
+    """R, by lane."""
+    largest: int
 
 
 class Categorical(Model):
@@ -45,30 +57,30 @@ class Categorical(Model):
             larger, smaller = np.where(swap, evidence, observed), np.where(swap, observed, evidence)
         return self._log_predictive(larger, smaller) - self.log_marginal(smaller)
 
-    def tabled(self, evidence: Floats) -> Array:
-        """The evidence as `steps` takes it: (hypotheses, lanes, N + 1), with R last."""
-        return np.dstack([evidence, evidence.sum(axis=2)]).astype(int)
+    def tabled(self, evidence: Floats) -> Tabled:
+        """The evidence as `steps` takes it."""
+        whole = evidence.astype(int)
+        return Tabled(whole.reshape(len(whole), -1), sizes := whole.sum(axis=2), int(sizes.max()))
 
-    def steps(self, evidence: Array, counts: Floats, symbols: Array, seen: int) -> Floats:
+    def steps(self, evidence: Tabled, counts: Floats, symbols: Array, seen: int) -> Floats:
         """The growth of L with each symbol, at a cost that does not depend on N.
 
             ℓ = (Z_s + n_s) (k + N - 1) / ((R + k + N - 1) n_s)
 
-        `evidence` is from `tabled`, and `symbols` is (rounds, lanes).
-        `counts`, (lanes, N), holds `seen` symbols a lane and is updated in place. The result
-        is (rounds, hypotheses, lanes).
+        `symbols` is (rounds, lanes). `counts`, (lanes, N), holds `seen` symbols a lane and is
+        updated in place. The result is (rounds, hypotheses, lanes).
         """
-        lanes = np.arange(len(counts))
-        n = _count_in_order(counts.reshape(-1), symbols + lanes * self.symbols)
+        cells = symbols + np.arange(0, counts.size, self.symbols)
+        n = _count_in_order(counts.reshape(-1), cells)
         k = np.arange(seen + self.symbols, seen + self.symbols + len(symbols))[:, None]
-        log = _logarithm(int(evidence[:, :, -1].max()) + seen + self.symbols + len(symbols))
-        cells, log_n, log_k = symbols + lanes * (self.symbols + 1), log(n), log(k)
-        steps = np.empty((len(symbols), len(evidence), len(lanes)))
-        for hypothesis, table in enumerate(evidence):
-            above, below = log(table.take(cells) + n), log(table[:, -1] + k)
-            above -= log_n
-            below -= log_k
-            np.subtract(above, below, out=steps[:, hypothesis])
+        log = _logarithm(evidence.largest + seen + self.symbols + len(symbols))
+        unaided = log(n)
+        unaided -= log(k)
+        steps = np.empty((len(symbols), len(evidence.cells), len(counts)))
+        for hypothesis, table in enumerate(evidence.cells):
+            aided = log(table.take(cells, mode=_UNCHECKED) + n)
+            aided -= log(evidence.sizes[hypothesis] + k)
+            np.subtract(aided, unaided, out=steps[:, hypothesis])
         return steps
 
     def limit(self, evidence: Floats, truth: Floats) -> Floats | None:
@@ -99,13 +111,13 @@ class FixedLikelihood(Categorical):
     def score(self, evidence: Floats, observed: Floats) -> Floats:
         return _total(evidence * observed)
 
-    def tabled(self, evidence: Floats) -> Array:
-        return evidence
+    def tabled(self, evidence: Floats) -> Tabled:
+        return Tabled(evidence.reshape(len(evidence), -1), np.empty(0, int), 0)
 
-    def steps(self, evidence: Array, counts: Floats, symbols: Array, seen: int) -> Floats:
+    def steps(self, evidence: Tabled, counts: Floats, symbols: Array, seen: int) -> Floats:
         cells = symbols + np.arange(len(counts)) * self.symbols
         np.add.at(counts.reshape(-1), cells.ravel(), 1.0)
-        return evidence.reshape(len(evidence), -1).take(cells, axis=1).swapaxes(0, 1)
+        return evidence.cells.take(cells, axis=1).swapaxes(0, 1)
 
     def limit(self, evidence: Floats, truth: Floats) -> None:
         return None
@@ -139,7 +151,10 @@ def log_gamma(x: Floats) -> Floats:
 
 def _logarithm(largest: int) -> Callable[[Ints], Floats]:
     """ln of whole numbers up to `largest`. Looking one up is six times as fast as ln."""
-    return np.log if largest >= _MOST_TABLED else _logs(largest.bit_length()).take
+    if largest >= _MOST_TABLED:
+        return np.log
+    table = _logs(largest.bit_length())
+    return lambda numbers: table.take(numbers, mode=_UNCHECKED)
 
 
 @lru_cache(maxsize=2)

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from agent.models.episodes import places_within
 from beliefmesh.config.experiment import load_experiment, require_known
@@ -151,7 +152,8 @@ def _measure(
     def without(state: int) -> Array:
         return judge(found, every[every.truth == state], window, alpha, state).outcome
 
-    with ThreadPoolExecutor(_THREADS) as pool:
+    # The idle threads of BLAS spin, which would take a core from ours.
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(_THREADS) as pool:
         judging = pool.submit(judge, found, windows, window, alpha, None)
         withheld = dict(zip(absent, pool.map(without, absent), strict=True))
     judged = judging.result()

@@ -99,13 +99,13 @@ def _fit_weights(
     Only those scores say how well such weights do on new windows.
     """
     inside = np.vstack([halves == np.arange(HALVES)[:, None], halves >= 0]) & wanted.any(axis=0)
-    proposals = []
+    proposals, mixes = [], [np.zeros(1)] * len(inside)
     given: Given = {}
     while True:
         found, _ = yield from ask("weights", design.proposal(), given)
         proposals.append(found["scores"])
         by_fit = np.stack(proposals, axis=1)
-        mixes = [fitting.best_mix(own, wanted * at) for own, at in zip(by_fit, inside, strict=True)]
+        mixes = [*map(fitting.best_mix, by_fit, wanted * inside[:, None], mixes)]
         scores = np.einsum("kp,kphn->khn", mixes, by_fit)
         if len(proposals) > _WEIGHT_STEPS:
             return mixes[-1], np.einsum("khn,kn->hn", scores[:HALVES], ~inside[:HALVES])

@@ -14,6 +14,7 @@ _BORROWED_PIECES = 4
 _LEAST_DEVIATION = 0.1  # of a root distance; evidence without noise must not make a test exact
 _CONFUSED = 0.25  # of two states' held-out windows; guessing would confuse half
 _RIDGE = 1e-6
+_LAST_STEP = 1e-6  # of Newton's, after which the error is about its square
 _SLACK = 1e-6  # sums carry rounding, which must decide nothing
 
 
@@ -63,38 +64,45 @@ def probabilities(scores: Floats, tested: Bools) -> Floats:
     return np.asarray(special.softmax(np.where(tested[:, None], scores, -np.inf), axis=0))
 
 
-def best_mix(proposals: Floats, wanted: Floats) -> Floats:
+def best_mix(proposals: Floats, wanted: Floats, start: Floats | None = None) -> Floats:
     """The multiples, none negative, of some scores whose sum fits `wanted` best.
 
-    Newton's method runs to the end, so that the result does not depend on rounding in the sums.
+    Newton's method runs to the end, so that the result depends neither on `start` nor on rounding
+    in the sums.
     """
     states, windows = wanted.any(axis=1), wanted.any(axis=0)
-    scores, wanted = proposals[:, states][:, :, windows], wanted[states][:, windows]
+    scores, wanted = proposals[:, states].compress(windows, 2), wanted[states].compress(windows, 1)
     mix = np.zeros(len(scores))
     if wanted.size == 0:
         return mix
     sizes = scores.std(axis=1).mean(axis=1)
+    if start is not None:
+        mix[: len(start)] = start * sizes[: len(start)]
     sizes[sizes < _SLACK] = np.inf
     scores = (scores - scores.mean(axis=1, keepdims=True)) / sizes[:, None, None]
+    flat, count, ridge = scores.reshape(len(mix), -1), wanted.shape[1], _RIDGE * np.eye(len(mix))
+    aim = flat @ wanted.ravel() / count
 
     def loss(mix: Floats) -> tuple[float, Floats]:
-        logs = special.log_softmax(np.tensordot(mix, scores, 1), axis=0)
-        return -(wanted * logs).sum() / logs.shape[1] + _RIDGE / 2 * mix @ mix, np.exp(logs)
+        logs = (mix @ flat).reshape(wanted.shape)
+        tops = logs.max(axis=0)
+        odds = np.exp(logs - tops)
+        totals = odds.sum(axis=0)
+        return (np.log(totals) + tops).mean() + (ridge @ mix / 2 - aim) @ mix, odds / totals
 
     least, expected = loss(mix)
     for _ in range(100):
-        offsets = scores - (scores * expected).sum(axis=1, keepdims=True)
-        flat, count = offsets.reshape(len(mix), -1), expected.shape[1]
-        slope = flat @ (expected - wanted).ravel() / count + _RIDGE * mix
-        root = np.linalg.cholesky(
-            flat * expected.ravel() @ flat.T / count + _RIDGE * np.eye(len(mix))
-        )
+        weighted = scores * expected
+        means = weighted.sum(axis=1)
+        slope = means.mean(axis=1) - aim + ridge @ mix
+        curvature = weighted.reshape(flat.shape) @ flat.T - means @ means.T
+        root = np.linalg.cholesky(curvature / count + ridge)
         step = optimize.nnls(root.T, root.T @ mix - np.linalg.solve(root, slope))[0] - mix
-        while (found := loss(mix + step))[0] > least + 1e-13:
+        if np.abs(step).max() < _LAST_STEP:
+            return np.asarray((mix + step) / sizes)
+        while (found := loss(mix + step))[0] > least + 1e-13 * (1 + mix.sum()):
             step /= 2
         mix, (least, expected) = mix + step, found
-        if np.abs(step).max() < 1e-11:
-            break
     return np.asarray(mix / sizes)
 
 

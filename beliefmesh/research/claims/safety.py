@@ -52,12 +52,11 @@ def _lowest(rng: np.random.Generator) -> Floats:
     from the agents' model directly.
     """
     truths = rng.dirichlet(np.ones(_SYMBOLS), _AT_ONCE * _AGENTS)
-    evidence = np.column_stack(
-        [rng.multinomial(_EVIDENCE, truths), np.full(len(truths), _EVIDENCE)]
-    )
+    model = Categorical(_SYMBOLS)
+    evidence = model.tabled(1.0 * rng.multinomial(_EVIDENCE, truths)[None])
     uniform = rng.random((_ROUNDS, len(truths)))
     symbols = sum((uniform >= bound for bound in truths.cumsum(axis=1).T[:-1]), np.zeros(1, int))
     counts = np.zeros(truths.shape)
-    steps = Categorical(_SYMBOLS).steps(evidence[None], counts, symbols, 0)
+    steps = model.steps(evidence, counts, symbols, 0)
     factors = steps.reshape(_ROUNDS, _AGENTS, _AT_ONCE).sum(axis=1).cumsum(axis=0)
     return np.asarray(factors.min(axis=0))
