@@ -12,6 +12,7 @@ from benchmarks import (
     processes,
     research,
     scale,
+    scale_live,
     sites,
     sizes,
     tables,
@@ -65,6 +66,7 @@ _ALL: list[Callable[[int], bool]] = [
     tables.traces,
     tables.models,
     scale.scale,
+    scale_live.scale_live,
 ]
 BENCHMARKS = {benchmark.__name__: benchmark for benchmark in _ALL}
 

@@ -20,7 +20,7 @@ import pandas as pd
 
 import beliefmesh
 from beliefmesh.config.options import flag
-from benchmarks.harness import ENVIRONMENT, Figures, Row, interleave, short, tabulate
+from benchmarks.harness import ENVIRONMENT, Contender, Figures, Row, interleave, short, tabulate
 from benchmarks.ours import COMMAND
 
 Options = dict[str, Any]
@@ -107,24 +107,33 @@ FEATURES = [
 def scale(repeats: int) -> bool:
     met = True
     for feature in FEATURES:
-        name = f"`{feature.verb}`: {feature.name}"
-        if not re.search(os.environ.get("FEATURE", ""), name):
+        if not is_picked(name := f"`{feature.verb}`: {feature.name}"):
             continue
-        sizes = feature.small, feature.usual, 10 * feature.usual
         with tempfile.TemporaryDirectory() as folder:
-            for size in sizes:
-                Path(folder, str(size)).mkdir()
-            inputs = [feature.options(Path(folder, str(size)), size) for size in sizes]
-            _from_python(feature.verb, inputs[0])  # imports are not timed there
+            inputs = {}
+            for size in feature.small, feature.usual, 10 * feature.usual:
+                (own := Path(folder, str(size))).mkdir()
+                inputs[size] = feature.options(own, size)
+            _from_python(feature.verb, inputs[feature.small])  # imports are not timed there
             for how, call in ("command", _from_command), ("Python", _from_python):
-                turns = interleave([partial(call, feature.verb, own) for own in inputs], repeats)
-                least = short(np.median([turn[0]["seconds"] for turn in turns]))
-                label = (
-                    f"{name}, {how} (s): {sizes[2]:,} against {sizes[1]:,} ({sizes[0]}: {least})"
-                )
-                row = Row(label, "seconds", at_most=_MOST_GROWTH)
-                met &= tabulate([(turn[2], turn[1]) for turn in turns], [row])
+                contenders = {size: partial(call, feature.verb, inputs[size]) for size in inputs}
+                met &= growth(f"{name}, {how}", contenders, repeats, "seconds")
     return met
+
+
+def is_picked(name: str) -> bool:
+    return bool(re.search(os.environ.get("FEATURE", ""), name))
+
+
+def growth(name: str, by_size: dict[int, Contender], repeats: int, *figures: str) -> bool:
+    """Print the largest of three sizes against the middle one. The label has the smallest."""
+    (small, usual, large), turns = by_size, interleave([*by_size.values()], repeats)
+    rows = []
+    for figure in figures:
+        least = short(np.median([turn[0][figure] for turn in turns]))
+        label = f"{name}, {figure}: {large:,} against {usual:,} ({small}: {least})"
+        rows.append(Row(label, figure, at_most=_MOST_GROWTH))
+    return tabulate([(turn[2], turn[1]) for turn in turns], rows)
 
 
 def _from_command(verb: str, options: Options) -> Figures:

@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import psutil
@@ -81,24 +82,32 @@ def _recorded(*flags: str) -> Figures:
 
 
 def _live(machines: Machines | None = None, relayed: bool = False, tree: Path = ROOT) -> Figures:
-    evidence, (_, *lines) = readings(SENSORS, 100)
-    cells = [line.strip().split(",") for line in lines]
     with tempfile.TemporaryDirectory() as folder, socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))  # it never listens, so that peers are refused
-        own, feeds = {}, {}
-        for place, name in enumerate(_NAMES):
-            evidence[[name, "state"]].to_csv(Path(folder, f"past-{name}.csv"), index=False)
-            (path := Path(folder, f"{name}.csv")).write_text(f"{name}\n")
-            own[name] = f'evidence = "past-{name}.csv"\nlabel = "state"\nobservations = "{path}"'
-            feeds[path] = [f"{row[place]}\n" for row in cells]
         extra = ("--advertise", f"127.0.0.1:{deaf.getsockname()[1]}") * relayed
-        with _network(Path(folder), own, ("--follow",), extra, machines, tree) as coordinator:
+        with table_sites(Path(folder), SENSORS, extra, machines, tree) as (coordinator, feeds):
             delay = median_delay(coordinator, feeds)
             agents = [own for own in psutil.Process().children() if "agent" in own.cmdline()]
             return {
                 "ms": delay,
                 "rss": np.median([own.memory_info().rss for own in agents]) / 2**20,
             }
+
+
+@contextlib.contextmanager
+def table_sites(
+    folder: Path, count: int, *how: Any
+) -> Iterator[tuple[subprocess.Popen[bytes], dict[Path, list[str]]]]:
+    """A live coordinator, and the lines to come for each site's file. `how` is for `_network`."""
+    evidence, (header, *lines) = readings(count, 100)
+    cells, own, feeds = [line.strip().split(",") for line in lines], {}, {}
+    for place, name in enumerate(header.strip().split(",")):
+        evidence[[name, "state"]].to_csv(folder / f"past-{name}.csv", index=False)
+        (path := folder / f"{name}.csv").write_text(f"{name}\n")
+        own[name] = f'evidence = "past-{name}.csv"\nlabel = "state"\nobservations = "{path}"'
+        feeds[path] = [f"{row[place]}\n" for row in cells]
+    with _network(folder, own, ("--follow",), *how) as coordinator:
+        yield coordinator, feeds
 
 
 @contextlib.contextmanager

@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from agent import tracking
 from agent.data import AgentData
 from agent.learner import Learner
 from agent.models.categorical import Categorical
+from agent.sources import Recording
 from protocol.messages import Terms
 from tests.support import assert_close
 
@@ -89,3 +91,14 @@ def test_draws_follow_the_distribution(symbols):
     counts = learner.observed[0]
     assert counts[0] == counts[-1] == 0
     assert stats.chisquare(counts[1:-1], 50_000 * truth[1:-1]).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("batch", [1, 3, 8, 11, 16])
+def test_fading_does_not_depend_on_how_many_rows_are_fetched_at_once(batch, monkeypatch):
+    monkeypatch.setattr(tracking, "_CELLS_AT_ONCE", 24)
+    symbols = np.random.default_rng(0).integers(3, size=50)
+    source = Recording(Categorical(3), symbols)
+    path = tracking.faded_path(source, np.zeros((1, 3)), 60, batch, 10)
+    ends = [*range(batch, 50, batch), 50]
+    expected = [np.bincount(symbols[:end], 0.9 ** np.arange(end)[::-1], 3) for end in ends]
+    np.testing.assert_allclose(path[:, 0], expected, rtol=1e-12)

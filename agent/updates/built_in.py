@@ -1,4 +1,7 @@
-"""The update rules that come with beliefmesh. docs/updates.md gives their closed forms."""
+"""The update rules that come with beliefmesh. docs/updates.md gives their closed forms.
+
+Those that the simulator stacks must bear a last axis for agents, on their weights too.
+"""
 
 import numpy as np
 
@@ -15,6 +18,10 @@ def normalised(logs: Floats) -> Floats:
     shifted = logs - logs.max(axis=0)
     shifted -= np.log(np.exp(shifted).sum(axis=0))
     return np.asarray(shifted)
+
+
+def _weighted(weights: Floats, messages: Floats) -> Floats:
+    return np.asarray(np.einsum("k...,k...->...", weights, messages))
 
 
 class PushSum(Update):
@@ -77,7 +84,7 @@ class LogLinear(Update):
         return self.logs + score
 
     def receive(self, messages: Floats, weights: Floats, senders: list[int]) -> None:
-        self.logs = (weights @ messages.reshape(len(weights), -1)).reshape(self.logs.shape)
+        self.logs = _weighted(weights, messages)
 
     def belief(self) -> Floats:
         return normalised(self.logs)
@@ -113,10 +120,9 @@ class Linear(LogLinear):
 
     def receive(self, messages: Floats, weights: Floats, senders: list[int]) -> None:
         if not weights.all():
-            messages, weights = messages[weights > 0], weights[weights > 0]
+            messages = np.where(weights.T > 0, messages.T, -np.inf).T
         highest = messages.max(axis=0)
-        shares = np.exp(messages - highest).reshape(len(weights), -1)
-        self.logs = highest + np.log(weights @ shares).reshape(highest.shape)
+        self.logs = highest + np.log(_weighted(weights, np.exp(messages - highest)))
 
     def rate(self, divergences: Floats, combination: Floats | None) -> None:
         return None  # it depends on more than the divergences

@@ -83,22 +83,25 @@ class Stepper:
         arrived = [*zip(senders, messages, strict=True)]
         if self._world.loss or self._world.delay:
             for (loss, delay), pair in zip(
-                self._fates.random((len(arrived), 2)), arrived, strict=True
+                self._fates.random((len(arrived), 2)).tolist(), arrived, strict=True
             ):
                 if loss >= self._world.loss:
                     self._late[self._round + int(delay * (self._world.delay + 1))].append(pair)
             arrived = self._late.pop(self._round, [])
-        stacked = np.empty((1 + len(arrived), *self._own.shape))
-        stacked[0], senders = self._own, [self._index]
-        for row, (sender, message) in enumerate(arrived, 1):
+        stacked, senders = [self._own], [self._index]
+        for sender, message in arrived:
             if message.size != self._own.size:
                 said = f"gave {self._own.size} numbers, but agent {sender} sent {message.size}"
                 raise self._error("send", said)
-            stacked[row] = message.reshape(self._own.shape)
+            stacked.append(message.reshape(self._own.shape))
             senders.append(sender)
-        own = np.ones(len(senders)) if weights is None else weights[senders]
-        own[0] += not own.any()
-        self._call(self._rule.receive, stacked, own / own.sum(), senders)
+        if weights is None:
+            own = np.array([1 / len(senders)] * len(senders))
+        else:
+            own = weights[senders]
+            own[0] += not own.any()
+            own /= own.sum()
+        self._call(self._rule.receive, np.array(stacked), own, senders)
 
     def state(self) -> Floats:
         """The beliefs in push-sum's form, (y, y × beliefs), in which all runs report them."""
@@ -116,9 +119,11 @@ class Stepper:
     def _finite(self, method: str, value: Any) -> Floats:
         if not isinstance(value, np.ndarray) or value.dtype.kind not in "fiub":
             raise self._error(method, f"gave {type(value).__name__}, not an array of numbers")
-        if value.size and not -_LARGEST < value.min() <= value.max() < _LARGEST:
+        floats = value.astype(float, copy=False)
+        # The sum of squares is far quicker to find, and nearly always settles it.
+        if not (np.vdot(floats, floats) < _LARGEST or np.abs(floats).max() < _LARGEST):
             raise self._error(method, "gave a number that is not finite")
-        return value.astype(float, copy=False)
+        return floats
 
     def _error(self, method: str, what: str) -> InputError:
         when = f" in round {self._round:,}" if self._round else ""

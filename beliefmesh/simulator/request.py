@@ -12,6 +12,7 @@ from beliefmesh.inputs.study import open_study
 from beliefmesh.journal import Journal
 from beliefmesh.result import Result
 from beliefmesh.simulator.push_sum import PushSumNetwork
+from beliefmesh.simulator.stacked import Stacked, can_stack
 from beliefmesh.simulator.stepped import Stepped
 from beliefmesh.storage.run_folder import released_if_refused
 from coordinator.conclusion import Conclusion
@@ -41,7 +42,8 @@ def inquire(
     agents: list[Data], plan: Plan, trajectory: Trajectory, progress: Callable[[Course], None]
 ) -> Conclusion:
     """Work out each sum that the agents' inquiry asks for."""
-    network = Stepped(agents, plan) if plan.terms.stepping else PushSumNetwork(agents, plan)
+    kind = Stacked if can_stack(agents, plan) else Stepped
+    network = (kind if plan.terms.stepping else PushSumNetwork)(agents, plan)
     wanted = {plan.names[own[0]]: each.inquiry for own, each in network.groups}
     inquiry = open_inquiry(plan, wanted, Timeline())
     step = next(inquiry)

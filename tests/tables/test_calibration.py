@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import beliefmesh
+from coordinator.monitor import fitting
 from tests.support import assert_close, events
 from tests.tables.plant import readings, timed, watch
 from tests.tables.pump import POISSON, assert_same, frame, judge
@@ -211,3 +212,14 @@ def test_tables_and_counts_mix_only_under_the_papers_rule():
     with pytest.raises(beliefmesh.InputError, match=r"flow would calibrate .*independent = true"):
         judge(experiment=experiment)
     assert judge(experiment=experiment, independent=True).agents == ["flow", "dice"]
+
+
+@pytest.mark.parametrize("start", [None, [0.3], [40, 0, 40]])
+def test_the_best_mix_is_a_minimum_wherever_the_search_starts(start):
+    rng, wanted = np.random.default_rng(0), fitting.targets(np.ones(3, bool), 50, np.ones(3))
+    proposals = np.array([2, 1, -1])[:, None, None] * wanted + rng.normal(size=(3, *wanted.shape))
+    mix = fitting.best_mix(proposals, wanted, start and np.array(start))
+    expected = fitting.probabilities(np.tensordot(mix, proposals, 1), np.ones(3, bool))
+    slopes = np.tensordot(proposals, expected - wanted, 2) / wanted.shape[1]
+    assert np.abs(slopes[:2]).max() < 1e-5 and slopes[2] > 0 and abs(mix[2]) < 1e-12
+    assert_close(mix, fitting.best_mix(proposals, wanted))

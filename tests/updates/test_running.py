@@ -9,6 +9,7 @@ import pytest
 import beliefmesh
 from beliefmesh.cli import main
 from beliefmesh.config.options import UPDATES
+from beliefmesh.simulator import request
 from tests.sites import NAMES, Sites, write_experiment
 from tests.support import ROOT, assert_close, command, finish, settled, summary_of
 
@@ -109,3 +110,28 @@ def test_the_example_compares_five_rules_in_under_40_lines():
     assert len(example.read_text().splitlines()) < 40
     results = runpy.run_path(str(example), run_name="__main__")["results"]
     assert len(results) == 5 and Path("rules.png").stat().st_size > 10_000
+
+
+HEEDING = np.array([[0, 3, 0, 1], [2, 2, 0, 0], [0, 1, 3, 0], [1, 0, 1, 2]]) / 4
+
+
+@pytest.mark.parametrize("update", ["log-linear", "adaptive", "linear", "min"])
+@pytest.mark.parametrize(
+    "world",
+    [
+        {"graph": "star", "changes": {150: "h1"}},
+        {"graph": "random", "trials": 1, "batch": 3},
+        {"graph": "random", "weights": HEEDING, "rule": "dogmatic", "batch": 200},
+        {"weights": HEEDING},
+    ],
+    ids=lambda world: "-".join(world),
+)
+def test_agents_that_are_simulated_together_do_as_they_do_alone(update, world, monkeypatch):
+    if update == "min":  # which takes no weights
+        world = {key: value for key, value in world.items() if key != "weights"}
+    together = beliefmesh.simulate(update=update, **SMALL | world)
+    monkeypatch.setattr(request, "Stacked", request.Stepped)
+    alone = beliefmesh.simulate(update=update, **SMALL | world)
+    assert_close(together.history.beliefs, alone.history.beliefs)
+    assert_close(together.curves.beliefs, alone.curves.beliefs)
+    assert (together.messages, together.bytes) == (alone.messages, alone.bytes)

@@ -53,7 +53,7 @@ def _lowest(rng: np.random.Generator) -> Floats:
     """
     truths = rng.dirichlet(np.ones(_SYMBOLS), _AT_ONCE * _AGENTS)
     model = Categorical(_SYMBOLS)
-    evidence = model.tabled(1.0 * rng.multinomial(_EVIDENCE, truths)[None])
+    evidence = model.tabled(rng.multinomial(_EVIDENCE, truths)[None].astype(float))
     uniform = rng.random((_ROUNDS, len(truths)))
     symbols = sum((uniform >= bound for bound in truths.cumsum(axis=1).T[:-1]), np.zeros(1, int))
     counts = np.zeros(truths.shape)
