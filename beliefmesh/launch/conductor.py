@@ -172,9 +172,10 @@ class Conductor:
         journal = self.journal
         wait = limits.FOLLOW_SECONDS if journal.plan.live else 0.1
         while self.machine.conclusion is None:
+            was_idle = self.machine.idle
             attend()
             machine = self.machine  # which `attend` may have replaced
-            self.board.serve(machine, self.now, wait)
+            self.board.serve(machine, self.now, 0 if was_idle and not machine.idle else wait)
             if machine.course:
                 journal.progress(machine.course)
             if not machine.epoch:

@@ -36,6 +36,8 @@ def gather(
     """The rows that are ready. The newest waits only while one of `sensors` is due in it."""
     held = [(old.time, old.sensor, old.value, old.given) for old in before.newest]
     earlier = pd.DataFrame(held, columns=["time", "sensor", "value", "given"], dtype=object)
+    if all(isinstance(old.value, float) for old in before.newest):  # so that numbers stay numbers
+        earlier["value"] = earlier["value"].astype(float)
     parts = [part for part in (earlier, readings.assign(given=False)) if len(part)]
     if not parts:
         return before, Table(pd.DataFrame(), source.origin, True)

@@ -74,15 +74,16 @@ class Subscription:
             return
         spool, lost = self._spool, self._lost.is_set()
         first = max(spool.offset, min(position.offset for position in needed))
-        data, seen = bytearray(spool.data[first - spool.offset :]), bytearray(spool.seen)
-        taken = []
-        for message in [self._waiting[place] for place in range(len(self._waiting))]:
+        data, taken = bytearray(spool.data[first - spool.offset :]), []
+        places = range(0, len(spool.seen), _DIGEST)
+        seen = dict.fromkeys(spool.seen[place : place + _DIGEST] for place in places)
+        for message in self._waiting.copy():
             if len(data) >= CHUNK // 2:  # the rest wait, unacknowledged
                 break
             data += self._lines(message, seen)
             taken.append(message)
         spool = structs.replace(
-            spool, offset=first, data=bytes(data), seen=bytes(seen[-_REMEMBERED * _DIGEST :]),
+            spool, offset=first, data=bytes(data), seen=b"".join([*seen][-_REMEMBERED:]),
             breaks=spool.breaks + lost,
         )  # fmt: skip
         if (taken or lost) and self._patience.attempt(
@@ -113,7 +114,7 @@ class Subscription:
     def close(self) -> None:
         self._link.close()
 
-    def _lines(self, message: MQTTMessage, seen: bytearray) -> bytes:
+    def _lines(self, message: MQTTMessage, seen: dict[bytes, None]) -> bytes:
         try:
             if len(message.payload) > _LARGEST_MESSAGE:
                 raise ValueError(f"it has over {_LARGEST_MESSAGE:,} bytes")
@@ -128,7 +129,8 @@ class Subscription:
             # A retained value without a time may be of any age.
             if digest not in seen if reading[0] else not message.retain:
                 fresh.append(reading)
-                seen += digest * bool(reading[0])
+                if reading[0]:
+                    seen[digest] = None
         return as_lines(fresh)
 
     # The client's thread calls the rest.

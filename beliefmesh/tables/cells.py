@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 BLANKS = ["", "-", "--", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>"]
 """The usual spellings of "no reading". `is_blank` knows them in any letter case."""
@@ -36,6 +37,8 @@ def tidy(cell: object) -> str:
 
 def written(cell: object, decimal: str | None) -> str:
     """As `tidy`, but a cell that is a number already gets the mark of the table's other cells."""
+    if isinstance(cell, str) and cell.isascii():  # nearly all, and there may be millions
+        return cell.strip()
     return (
         tidy(cell).replace(".", ",") if decimal == "," and isinstance(cell, float) else tidy(cell)
     )
@@ -90,6 +93,7 @@ def kind(text: str) -> str:
     return "number" if is_number(text) else "time" if is_time(text) else "text"
 
 
+@lru_cache(maxsize=4096)  # a live source repeats its names
 def words(name: str) -> str:
     """`sampleID` as `sample id`, and `Time (s)` as `time s`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-zA-Z])", " ", name)

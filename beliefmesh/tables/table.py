@@ -106,8 +106,8 @@ class Table:
             values = np.full(len(column), np.nan)
             if column.dtype.kind == "O" and self.decimal != ",":  # most cells are plain numbers
                 values[:] = pd.to_numeric(column.to_numpy(object), errors="coerce")
-            rest = np.isnan(values)
-            values[rest] = replace(self, frame=column[rest].to_frame())._spelled(name, remedy)
+            if (rest := np.isnan(values)).any():
+                values[rest] = replace(self, frame=column[rest].to_frame())._spelled(name, remedy)
         if len(values) and max(np.fmax.reduce(values), -np.fmin.reduce(values)) > _LARGEST:
             return np.where(np.abs(values) > _LARGEST, np.nan, values)
         return values

@@ -61,7 +61,8 @@ def _readings(texts: list[str]) -> list[Floats]:
     texts = [_ANY_DAY + text if TIME_OF_DAY.match(text) else text for text in texts]
     seconds = _parse(texts, "ISO8601")
     others = [row for row in np.flatnonzero(np.isnan(seconds)) if cells.is_time(texts[row])]
-    seconds[others] = _parse([texts[row] for row in others], "mixed")
+    if others:
+        seconds[others] = _parse([texts[row] for row in others], "mixed")
     return [seconds]
 
 
@@ -90,5 +91,5 @@ def _parse(texts: list[str], time_format: str) -> Floats:
 def seconds_since_1970(times: Any) -> Floats:
     """Of pandas' own times. A duration counts from then too."""
     if times.dtype.kind == "M":
-        times = pd.to_datetime(times, utc=True) - pd.Timestamp(0, tz="UTC").as_unit("s")
-    return np.array(times / pd.Timedelta(seconds=1), float)
+        times = pd.DatetimeIndex(times).values - np.datetime64(0, "s")  # which are in UTC
+    return np.array(np.asarray(times) / np.timedelta64(1, "s"), float)
