@@ -1,9 +1,9 @@
 """The secrets that this life of an agent shares with each peer, by X25519 and libsodium."""
 
+import hashlib
 from functools import lru_cache
 
-from nacl import bindings, hash, public, secret
-from nacl.encoding import RawEncoder
+from nacl import bindings, public, secret
 from nacl.exceptions import CryptoError
 
 from protocol import limits
@@ -36,7 +36,7 @@ class Pairs:
             return None
 
     def _key(self, peer: bytes, purpose: bytes) -> bytes:
-        return hash.blake2b(purpose, 32, key=self._shared(peer), encoder=RawEncoder)
+        return hashlib.blake2b(purpose, digest_size=32, key=self._shared(peer)).digest()
 
     def _agree(self, peer: bytes) -> bytes:
         try:

@@ -69,8 +69,8 @@ def parse_block(block: Block, origin: str, hints: Hints) -> Table:
         raise InputError(
             f"{origin}: the quotes from line {block.numbers[0]} on do not pair up. Correct them."
         ) from None
-    filled = _filled_rows(frame)
-    frame.columns = pd.Index(distinct_names(layout.names, origin))
+    filled = _filled_rows(frame, sorted(places, key=texts.__contains__))
+    frame.columns = pd.Index(distinct_names(layout.names, origin), dtype=object)
     if block.stamps is not None and layout.named and _STAMP not in map(cells.fold, layout.names):
         frame[_STAMP] = block.stamps
     frame = frame if filled.all() else frame[filled]
@@ -184,12 +184,13 @@ def _read_binary(reader: Callable[..., Any], path: Path) -> Any:
             ) from None
 
 
-def _filled_rows(frame: pd.DataFrame) -> Bools:
+def _filled_rows(frame: pd.DataFrame, columns: list[int]) -> Bools:
+    """The columns of numbers should come first, as they are the quickest to look through."""
     empty = np.arange(len(frame))
-    for name, _ in sorted(frame.dtypes.items(), key=lambda item: item[1].kind == "O"):
+    for name in columns:
         if not len(empty):
             break
-        column = frame[name].array.take(empty).to_numpy()
+        column = np.asarray(frame[name].array[empty])
         empty = empty[pd.isna(column) | (column == "" if column.dtype.kind == "O" else False)]
     filled = np.ones(len(frame), bool)
     filled[empty] = False
