@@ -104,7 +104,7 @@ def test_agents_return_to_their_restarted_worker_and_to_no_other(client):
     address, name = next(iter(workers.items()))
     client.register_plugin(EnterOwnFolder(Path.cwd()), name="folder")
     line = "run", experiment, "--scheduler", client.scheduler.address, "--out", "out"
-    launcher = start(*line, "--json", "--no-report")
+    launcher = start(*line, "--reveal", "--json", "--no-report")  # a masked run is over at once
     wait_for(lambda: events("out", "epoch"))
     launcher.send_signal(signal.SIGSTOP)
     os.kill(client.run(os.getpid)[address], signal.SIGKILL)  # its nanny starts another

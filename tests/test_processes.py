@@ -111,7 +111,7 @@ def test_ending_the_launcher_leaves_nothing(how, status):
     os.killpg(launcher.pid, how)  # as a terminal does
     wait_for(lambda: gone(family) and not sockets.exists(), timeout=5)
     done = finish(launcher, timeout=5)
-    assert (done.returncode, "Traceback" in done.stderr) == (status, False)
+    assert (done.returncode, "Traceback" in done.stderr) == (status, False), done.stderr
 
 
 def test_agents_end_when_launcher_and_nursery_are_killed_together():

@@ -58,10 +58,9 @@ def _rehearse() -> None:
 
 def _serve(channel: socket.socket, folder: str) -> None:
     channel.setblocking(True)
-    woken, waker = socket.socketpair()
-    waker.setblocking(False)
+    woken, wakeup = os.pipe()  # both stay open until the very end, as a signal may still come
+    os.set_blocking(wakeup, False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
-    wakeup = waker.detach()  # so that it stays open until the very end
     signal.set_wakeup_fd(wakeup)
     waiting = select.poll()
     waiting.register(channel, select.POLLIN)
@@ -69,8 +68,8 @@ def _serve(channel: socket.socket, folder: str) -> None:
     tickets: dict[int, int] = {}
     while True:
         ready = dict(waiting.poll())
-        if woken.fileno() in ready:
-            woken.recv(4096)
+        if woken in ready:
+            os.read(woken, 4096)
             while tickets and (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 status = os.waitstatus_to_exitcode(ended[1])
                 channel.sendall(EXIT.pack(tickets.pop(ended[0]), status))
@@ -98,8 +97,8 @@ def _serve(channel: socket.socket, folder: str) -> None:
                 signal.set_wakeup_fd(-1)
                 for number in (signal.SIGCHLD, signal.SIGTERM):
                     signal.signal(number, signal.SIG_DFL)
-                for inherited in (channel, woken):
-                    inherited.close()
+                channel.close()
+                os.close(woken)
                 os.close(wakeup)
                 _run_job(pipes[0], Path(folder, f"{ticket}.txt"))
             os.close(pipes[0])

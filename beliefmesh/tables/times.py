@@ -91,5 +91,6 @@ def _parse(texts: list[str], time_format: str) -> Floats:
 def seconds_since_1970(times: Any) -> Floats:
     """Of pandas' own times. A duration counts from then too."""
     if times.dtype.kind == "M":
-        times = pd.DatetimeIndex(times).values - np.datetime64(0, "s")  # which are in UTC
+        times = pd.DatetimeIndex(times)
+        times = np.asarray(times.tz_convert(None) if times.tz else times) - np.datetime64(0, "s")
     return np.array(np.asarray(times) / np.timedelta64(1, "s"), float)
