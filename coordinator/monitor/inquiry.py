@@ -37,7 +37,8 @@ def monitor(plan: Plan, timeline: Timeline) -> Generator[Sum | Conclusion, Total
             elif plan.live:
                 timeline.latest = latest[0]
             conclusion = _conclude(watch, described, *latest, ended and given_last)
-            yield replace(conclusion, unfinished=extended or ended)
+            unfinished = extended or ended or watch.has_moved_since(latest[1])
+            yield replace(conclusion, unfinished=unfinished)
             given_last = ended
 
 

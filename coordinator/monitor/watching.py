@@ -25,11 +25,12 @@ class Watch:
     def __init__(self, plan: Plan, calibration: Calibration, roll: Roll, timeline: Timeline):
         self.plan, self.calibration, self.roll, self.timeline = plan, calibration, roll, timeline
         self._design = Design(len(plan.terms.hypotheses))
+        self._reach: list[object] = []
 
     def latest(self) -> Steps[tuple[Judged, Total] | None]:
         """Judge each site's last rows. None if the calibration no longer fits what is observed."""
         given = self.calibration.given | {"cursor": self._cursor()}
-        sums, total = yield from ask("latest", self._design.windows(1), given)
+        sums, total = yield from self._ask("latest", self._design.windows(1), given)
         rows, window = max(found.rows for found in total.findings), self.plan.terms.window
         if sums["stale"] > 0.5 or fitted_window(rows, window) != self.calibration.window:
             return None
@@ -57,6 +58,17 @@ class Watch:
                 break
         return self._last() is not last
 
+    def has_moved_since(self, total: Total) -> bool:
+        """Whether a site took in more for a later sum. It will not announce that as news."""
+        return self._reach != _reach_of(total)
+
+    def _ask(
+        self, topic: str, layout: Layout, given: Given
+    ) -> Steps[tuple[dict[str, Floats], Total]]:
+        sums, total = yield from ask(topic, layout, given)
+        self._reach = _reach_of(total)
+        return sums, total
+
     def _extend_by(self, site: int, found: Findings, ended: bool) -> Steps[None]:
         window, last, rows = self.plan.terms.window, self._last(), found.rows
         cursor = last.end if last else 0
@@ -79,7 +91,7 @@ class Watch:
         timed, (opens, closes) = clock["timed"].round(), from_digits(clock["times"])
         given: Given = {"cursor": self._cursor(), "windows": np.ravel([spans[1], timed, closes])}
         layout = self._design.windows(len(timed))
-        sums, total = yield from ask("windows", layout, self.calibration.given | given)
+        sums, total = yield from self._ask("windows", layout, self.calibration.given | given)
         count = int(np.append(sums["waiting"] > 0.5, True).argmax())
         if count < _BRISK_WINDOWS and rows - spans[0, 0] >= limits.MAX_BACKLOG_ROWS:
             count = len(timed)
@@ -95,7 +107,7 @@ class Watch:
     def _clock(self, site: int, spans: Ints) -> Steps[tuple[dict[str, Floats], Total]]:
         given = {"lead": np.array([float(site)]), "cursor": self._cursor()}
         given |= {"starts": 1.0 * spans[0], "ends": 1.0 * spans[1]}
-        return ask("clock", self._design.clock(spans.shape[1]), given)
+        return self._ask("clock", self._design.clock(spans.shape[1]), given)
 
     def _last(self) -> Judged | None:
         return self.timeline.windows[-1] if self.timeline.windows else None
@@ -123,7 +135,7 @@ class Watch:
             at = np.array(unexplained), nearest.argmax(axis=1)
             bounds = blame_bounds(sums["distances"][at], sums["squares"][at])
             given = {"windows": 1.0 * at[0], "states": 1.0 * at[1], "bounds": bounds}
-            _, blamed = yield from ask("blame", Layout(nothing=()), given)
+            _, blamed = yield from self._ask("blame", Layout(nothing=()), given)
             marks[unexplained] |= roll.marks(blamed, len(unexplained))
 
         tested = np.flatnonzero(self.calibration.tested)
@@ -147,6 +159,10 @@ class Watch:
                 _allow_for_silence(judged, before, len(roll.everyone))
             windows.append(before := judged)
         return windows
+
+
+def _reach_of(total: Total) -> list[object]:
+    return [(found.rows, found.ended, found.quiet, found.gaps) for found in total.findings]
 
 
 def _allow_for_silence(judged: Judged, before: Judged | None, sensors: int) -> None:

@@ -10,10 +10,20 @@ import pandas as pd
 import pytest
 
 import beliefmesh
+from agent.models.episodes import Episodes
+from agent.models.panel import Coding
+from agent.site import Site
+from agent.tally import Tally
+from agent.windows.calibrated import Calibrated
 from beliefmesh.cli import main
 from beliefmesh.live import pace
+from coordinator.graphs import Ring
+from coordinator.monitor.inquiry import monitor
+from coordinator.plan import Plan
 from coordinator.timeline import Judged, Timeline
-from protocol import limits
+from coordinator.total import Total
+from protocol import limits, pushsum
+from protocol.messages import Sum, Terms
 from tests.support import command, finish, start
 from tests.tables.plant import readings, timed, watch
 
@@ -270,3 +280,24 @@ def test_a_live_timeline_is_bounded_and_keeps_old_alarms():
     newer = [window.start for window in timeline.windows[-limits.MAX_LIVE_WINDOWS // 2 :]]
     assert newer == [*range(n + 1 - len(newer), n + 1)]
     assert [window.start for window in timeline.windows if window.outcome == "none"] == [100]
+
+
+@pytest.mark.parametrize(("more", "ended"), [(0, False), (1, False), (0, True)])
+def test_what_a_site_absorbs_in_a_later_sum_of_a_verdict_gets_the_next(more, ended):
+    names, rng = [f"s{n}" for n in range(30)], np.random.default_rng(0)
+    episodes = Episodes(np.arange(4000.0), np.array([4000]), np.zeros(1, int), 1)
+    coding = Coding(dict.fromkeys(names), names)
+    site = Site(rng.normal(size=(4000, 30)), episodes, None, np.empty((0, 31)), coding, [None] * 30)
+    plan = Plan(["site"], Terms(["normal"], 1), Ring(), live=True)
+    # All are a little off, so that only another sum can tell which are to blame.
+    tally = Tally.empty(site).plus(site, rng.normal(0.3, size=(39, 31)), None, False)
+    contributor, inquiry = Calibrated(0, site, plan.terms), monitor(plan, Timeline())
+    step, topics = next(inquiry), []
+    while isinstance(step, Sum):
+        topics.append(step.topic)
+        late = tally.plus(site, np.zeros((more, 31)), None, ended)
+        contributor.hold(late if step.topic == "blame" else tally)
+        state = pushsum.anchor(contributor.vector(step, 0)).T
+        step = inquiry.send(Total(np.zeros(1, int), state, contributor.findings(), 1, 0))
+    assert topics[-2:] == ["latest", "blame"] and step.rows == [39]
+    assert step.unfinished == bool(more or ended)
