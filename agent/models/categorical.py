@@ -73,7 +73,7 @@ class Categorical(Model):
         cells = symbols + np.arange(0, counts.size, self.symbols)
         n = _count_in_order(counts.reshape(-1), cells)
         k = np.arange(seen + self.symbols, seen + self.symbols + len(symbols))[:, None]
-        log = _logarithm(evidence.largest + seen + self.symbols + len(symbols))
+        log = _logarithm(evidence.largest + seen + self.symbols + len(symbols), len(counts))
         unaided = log(n)
         unaided -= log(k)
         steps = np.empty((len(symbols), len(evidence.cells), len(counts)))
@@ -149,9 +149,12 @@ def log_gamma(x: Floats) -> Floats:
     return np.where(x <= _STIRLING_FROM, small, large)
 
 
-def _logarithm(largest: int) -> Callable[[Ints], Floats]:
-    """ln of whole numbers up to `largest`. Looking one up is six times as fast as ln."""
-    if largest >= _MOST_TABLED:
+def _logarithm(largest: int, lanes: int) -> Callable[[Ints], Floats]:
+    """ln of whole numbers up to `largest`. Looking one up is six times as fast as ln.
+
+    For one lane that saves next to nothing, and the table would grow with the run.
+    """
+    if largest >= _MOST_TABLED or lanes == 1:
         return np.log
     table = _logs(largest.bit_length())
     return lambda numbers: table.take(numbers, mode=_UNCHECKED)

@@ -27,7 +27,9 @@ class _Sealed(Struct):
     state: msgspec.Raw = msgspec.Raw()
 
 
-def write_atomically(path: Path, data: bytes, *, mode: int = 0o666, sync: bool = True) -> None:
+def write_atomically(
+    path: Path, data: bytes | Iterator[bytes], *, mode: int = 0o666, sync: bool = True
+) -> None:
     """Replace a file, so that a crash or a full disk leaves either the old one or the new.
 
     The file has `mode`, less the umask, from its first byte. Without `sync` the write is faster,
@@ -38,7 +40,7 @@ def write_atomically(path: Path, data: bytes, *, mode: int = 0o666, sync: bool =
         draft.unlink(missing_ok=True)  # one that a crash left would keep its own mode
         try:
             with open(draft, "xb", opener=partial(os.open, mode=mode)) as file:
-                file.write(data)
+                file.writelines([data] if isinstance(data, bytes) else data)
                 if sync:
                     file.flush()
                     os.fsync(file.fileno())

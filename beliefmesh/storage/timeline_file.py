@@ -39,5 +39,6 @@ class TimelineFile:
                 with writing(self._path), self._path.open("ab") as file:
                     file.write(_LINES(windows))
             else:
-                write_atomically(self._path, _LINES(timeline.windows))
+                # Line by line, as a buffer for all of them would stay with the process.
+                write_atomically(self._path, (_LINES([own]) for own in timeline.windows))
             self._lines = len(timeline.windows)
