@@ -183,12 +183,14 @@ class Profile:
     def _held_scores(self, folds: Ints) -> Floats:
         """Slots whose fold is -1 have no part."""
         channels, states, slots = self._used.shape
-        scores = np.zeros((channels, GROUPS, states, states * slots))
-        evidence = self._evidence
+        evidence, parts = self._evidence, [np.zeros((channels, GROUPS, states, 1))]
+        places = np.zeros(states * slots, int)  # in the parts, end to end
         for fold in np.unique(folds[folds >= 0]) if states > 1 else ():
             out, others = np.flatnonzero(folds == fold), (folds >= 0) & (folds != fold)
             totals = [part[out] for part in evidence.totals]
-            scores[..., out] = self._scores(others, evidence.fine[..., out], totals)
+            places[out] = 1 + places.max() + np.arange(len(out))
+            parts.append(self._scores(others, evidence.fine.take(out, axis=2), totals))
+        scores = np.concatenate(parts, axis=3).take(places, axis=3)
         if not self._used.all():
             stand_ins = self._stand_ins + slots * np.arange(states)[:, None]
             scores = np.take_along_axis(scores, stand_ins.reshape(channels, 1, 1, -1), axis=3)
