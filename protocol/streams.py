@@ -55,7 +55,7 @@ class _Seeded(ISeedSequence):
 
 
 def _seed_states(words: list[Array]) -> Array:
-    """What `SeedSequence` gives PCG64, for many keys at once. numpy promises never to change it."""
+    """What `SeedSequence` gives PCG64, for many keys at once. A test holds it to numpy's own."""
     hashed = _hasher(0x43B0D7E5, 0x931E8875)
     pool = [*map(hashed, words[:_POOL_WORDS])]
 

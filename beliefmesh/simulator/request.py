@@ -42,8 +42,7 @@ def inquire(
     agents: list[Data], plan: Plan, trajectory: Trajectory, progress: Callable[[Course], None]
 ) -> Conclusion:
     """Work out each sum that the agents' inquiry asks for."""
-    kind = Stacked if can_stack(agents, plan) else Stepped
-    network = (kind if plan.terms.stepping else PushSumNetwork)(agents, plan)
+    network = _network(agents, plan)
     wanted = {plan.names[own[0]]: each.inquiry for own, each in network.groups}
     inquiry = open_inquiry(plan, wanted, Timeline())
     step = next(inquiry)
@@ -58,3 +57,9 @@ def inquire(
             progress(course)
         step = inquiry.send(course.total(network.findings()))
     return step
+
+
+def _network(agents: list[Data], plan: Plan) -> PushSumNetwork | Stepped:
+    if not plan.terms.stepping:
+        return PushSumNetwork(agents, plan)
+    return Stacked(agents, plan) if can_stack(agents, plan) else Stepped(agents, plan)

@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import structs
 
 from agent.data import AgentData, Data
+from agent.models.episodes import places_within
 from agent.updates.built_in import built_in
 from beliefmesh.simulator.push_sum import PushSumNetwork
 from coordinator.edges import Edges
@@ -56,7 +57,7 @@ class Stacked(PushSumNetwork):
         self._sent += np.bincount(edges.source, minlength=len(everyone))
         hearing = Edges.tidy(edges.offset, edges.target, edges.source)
         cells = hearing.offset * len(everyone) + hearing.source
-        ranks = 1 + np.arange(len(cells)) - cells.searchsorted(cells)
+        ranks = 1 + places_within(np.bincount(cells))
         heed = np.ones(len(cells)) if matrix is None else matrix[hearing.source, hearing.target]
         own = np.ones(len(everyone)) if matrix is None else matrix.diagonal()
         bounds = pairwise(hearing.offset.searchsorted(np.arange(len(path) + 1)).tolist())
