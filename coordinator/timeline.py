@@ -1,5 +1,6 @@
 """The verdicts on a recording's windows, in order."""
 
+import heapq
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta, timezone
 from typing import Any
@@ -75,13 +76,16 @@ def thinned(windows: list[Judged]) -> list[Judged]:
     healthy windows are that now and then, and last the others. Among equals the oldest goes.
     """
     most = limits.MAX_LIVE_WINDOWS
-    kinds = [(window.outcome, window.best) for window in windows[: -most // 2]]
 
-    def worth(place: int) -> tuple[bool, bool]:
-        repeats = kinds[max(0, place - 2) : place] == [kinds[place]] * 2
-        return not repeats, not repeats and kinds[place][0] != "undecided"
+    def worth(place: int) -> int:
+        kinds = [(own.outcome, own.best) for own in windows[max(0, place - 2) : place + 1]]
+        if kinds == kinds[-1:] * 3:
+            return 0
+        return 1 if windows[place].outcome == "undecided" else 2
 
-    dropped = {*sorted(range(len(kinds)), key=worth)[: len(windows) - most + _ROOM]}
+    # A full sort's keys would take megabytes, which the process would keep.
+    older = range(len(windows) - most // 2)
+    dropped = {*heapq.nsmallest(len(windows) - most + _ROOM, older, key=worth)}
     return [window for place, window in enumerate(windows) if place not in dropped]
 
 

@@ -6,7 +6,7 @@ import hashlib
 import os
 import sys
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import quote
@@ -35,7 +35,7 @@ def write_atomically(
     The file has `mode`, less the umask, from its first byte. Without `sync` the write is faster,
     but may not outlast a power cut.
     """
-    draft = path.with_name(f".{path.name}.draft")
+    draft = _draft_of(path)
     with writing(path):
         draft.unlink(missing_ok=True)  # one that a crash left would keep its own mode
         try:
@@ -54,6 +54,13 @@ def write_atomically(
                 os.fsync(folder)
             finally:
                 os.close(folder)
+
+
+# pathlib interns names. One that is made and dropped with every verdict has Python rebuild its
+# table of interned strings now and then, which leaves megabytes of the heap behind.
+@lru_cache(maxsize=4096)
+def _draft_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.draft")
 
 
 def seal(path: Path, state: Struct, format: int) -> None:
