@@ -1,7 +1,6 @@
 """Follows one run from start to end: its times, its events, its folder and whoever watches."""
 
 import contextlib
-import os
 import time
 from collections import deque
 from collections.abc import Iterable, Sequence
@@ -19,7 +18,7 @@ from beliefmesh.result import Result
 from beliefmesh.results.record import recorded
 from beliefmesh.results.summary import failure_document
 from beliefmesh.results.verdicts import verdict_of
-from beliefmesh.storage import run_folder
+from beliefmesh.storage import event_log, run_folder
 from coordinator.conclusion import Conclusion
 from coordinator.course import Course
 from coordinator.plan import Plan
@@ -178,11 +177,10 @@ class Journal:
         """A live run keeps the events for which the disk has no room, and tries again."""
         while self._unwritten:
             try:
-                run_folder.append_event(folder, self._unwritten[0], bounded=self.plan.live)
+                event_log.append(folder, self._unwritten[0], bounded=self.plan.live)
             except DiskFull:
                 if not self.plan.live:
                     raise
-                log = folder / run_folder.EVENTS
-                os.truncate(log, log.read_bytes().rfind(b"\n") + 1)  # part of it may have fitted
+                event_log.drop_cut_line(folder)
                 return
             self._unwritten.popleft()

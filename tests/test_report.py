@@ -20,7 +20,7 @@ from playwright.sync_api import sync_playwright
 
 import beliefmesh
 from beliefmesh.cli import main
-from beliefmesh.storage import run_folder
+from beliefmesh.storage import event_log, run_folder
 from beliefmesh.views.terminal import show
 from tests.support import (
     BELIEFMESH,
@@ -186,7 +186,7 @@ def test_missing_agents_come_first_and_faults_are_on_the_time_axis(browser, caps
         "round": 41,
         "message": "<a3> fell silent",
     }
-    run_folder.append_event(Path("run"), fault)
+    event_log.append(Path("run"), fault)
 
     show(beliefmesh.load("run"))
     assert capsys.readouterr().out.startswith("Left out: a3.")

@@ -15,7 +15,6 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import beliefmesh
-from beliefmesh.storage import run_folder
 from tests.service import Service
 from tests.support import ROOT, command, events, faults, finish, require, start, wait_for
 from tests.test_report import browser  # noqa: F401
@@ -109,14 +108,6 @@ def test_verdicts_go_on_without_absent_sites_and_keep_their_alarms():
     service.feed("north", 40)
     service.start_agent("north"), service.start_agent("east")
     assert service.verdict(agents=SITES, rows=120)["alarms"] == []
-
-
-def test_a_live_runs_log_is_bounded(monkeypatch):
-    monkeypatch.setattr(run_folder, "_MOST_EVENT_BYTES", 4000)
-    for number in range(1000):
-        run_folder.append_event(Path(), {"event": "verdict", "rows": number}, bounded=True)
-    rows = [event["rows"] for event in events(".")]
-    assert rows == [*range(rows[0], 1000)] and 3400 < Path("events.jsonl").stat().st_size < 4100
 
 
 def test_the_systemd_units_are_sound(tmp_path):

@@ -84,7 +84,7 @@ def _see_off_again(request: Request, result: Result) -> None:
             farewell, now = Farewell(stored.checkpoint.run, stops, board.send), Clock().now
             while now() < FAREWELL_SECONDS:
                 board.serve(farewell, now)
-    (result.folder / state.STATE).unlink()
+    state.remove(result.folder)
 
 
 def site_study(experiment: Path, **options: Any) -> Study:

@@ -18,7 +18,7 @@ from beliefmesh.inputs.study import Place, Study, open_study
 from beliefmesh.journal import Journal
 from beliefmesh.outlets.outlets import open_outlets
 from beliefmesh.result import Result, load
-from beliefmesh.storage import loading, run_folder, state
+from beliefmesh.storage import event_log, loading, run_folder, state
 from beliefmesh.storage.timeline_file import TimelineFile
 from coordinator.conclusion import Conclusion
 from coordinator.driver import Switchboard
@@ -164,8 +164,7 @@ class Conductor:
             raise
         self._stop("", see_off)
         if self.journal.folder:
-            (self.journal.folder / state.STATE).unlink()
-            (self.journal.folder / run_folder.TIMELINE).unlink(missing_ok=True)
+            state.remove(self.journal.folder)
         return result
 
     def _serve(self, attend: Callable[[], None]) -> Conclusion:
@@ -215,6 +214,7 @@ def conducting(
             else:
                 require_same_run(folder, stored, settings)
             earlier = loading.read_events(folder)
+            event_log.drop_cut_line(folder)
             (folder / run_folder.SUMMARY).unlink(missing_ok=True)  # of a failure or a stop
         journal = Journal(study.plan, settings, request, earlier, outlets)
         if folder is None:

@@ -4,7 +4,6 @@ import contextlib
 import io
 import itertools
 import json
-import os
 import time
 from collections.abc import Iterator
 from fnmatch import fnmatch
@@ -16,7 +15,7 @@ import numpy as np
 from beliefmesh.config.options import FIGURE_FORMATS
 from beliefmesh.config.request import NewUnder
 from beliefmesh.results.record import Record
-from beliefmesh.storage.durable import write_atomically, writing
+from beliefmesh.storage.durable import write_atomically
 from protocol.errors import InputError, listing
 
 FORMAT = 1
@@ -34,8 +33,8 @@ TRIALS = "trials.npz"
 SWEEP = "sweep.json"
 CLAIMS = "claims.csv"
 STATE = "state.json"
+LOCK = ".lock"
 
-_MOST_EVENT_BYTES = 2**20
 _RUN = (
     EVENTS,
     REPORT,
@@ -99,21 +98,10 @@ def released_if_refused(folder: Path | None) -> Iterator[None]:
     except InputError:
         with contextlib.suppress(OSError):
             if folder and b'{"event": "verdict"' not in (folder / EVENTS).read_bytes():
-                for name in (STATE, SETTINGS, EVENTS):
+                for name in (STATE, SETTINGS, EVENTS, LOCK):
                     (folder / name).unlink(missing_ok=True)
                 folder.rmdir()  # unless the user has files there
         raise
-
-
-def append_event(folder: Path, event: dict[str, Any], bounded: bool = False) -> None:
-    """Add a line to the event log. A `bounded` one drops its oldest eighth when it is full."""
-    with writing(folder / EVENTS), (folder / EVENTS).open("a+b") as file:
-        if bounded and file.tell() > _MOST_EVENT_BYTES:
-            file.seek(-_MOST_EVENT_BYTES * 7 // 8, os.SEEK_END)
-            newer = file.read().partition(b"\n")[2]
-            file.truncate(0)  # in place, since the run's lock is on this file
-            file.write(newer)
-        file.write(json.dumps(event, ensure_ascii=False).encode() + b"\n")
 
 
 def save_result(folder: Path, result: Record) -> None:

@@ -59,6 +59,12 @@ def load(folder: Path) -> State:
     return state
 
 
+def remove(folder: Path) -> None:
+    """Clear away what only an unfinished run needs."""
+    for name in (STATE, run_folder.TIMELINE, run_folder.LOCK):
+        (folder / name).unlink(missing_ok=True)
+
+
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Keep any other coordinator out of a run folder. The lock dies with its process."""
@@ -66,8 +72,9 @@ def locked(folder: Path) -> Iterator[None]:
 
     with contextlib.ExitStack() as stack:
         try:
-            log = stack.enter_context((folder / run_folder.EVENTS).open("r+b"))
-            fcntl.flock(log, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # A file of its own, as each of the others is replaced now and then.
+            lock = stack.enter_context((folder / run_folder.LOCK).open("ab"))
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise InputError(f"The run in {folder} is still going. Stop it first.") from None
         except OSError as error:
@@ -77,5 +84,4 @@ def locked(folder: Path) -> Iterator[None]:
                     "Give the folder of a real run."
                 ) from None
             # Otherwise this file system has no locks, as on some clusters.
-        log.truncate(log.read().rfind(b"\n") + 1)  # a kill or a full disk may have cut a line
         yield
