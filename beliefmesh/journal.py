@@ -24,7 +24,7 @@ from coordinator.course import Course
 from coordinator.plan import Plan
 from coordinator.timeline import Judged
 from coordinator.trajectory import Trajectory
-from protocol.errors import RunError
+from protocol.errors import InputError, RunError
 from protocol.full_disk import DiskFull
 
 _MOST_EVENTS_KEPT = 2000
@@ -62,7 +62,7 @@ class Journal:
         self._windows: list[Judged] = []
         self._gist: list[object] = []
         self._round = 0
-        self._started = request.started
+        self._started, self._resumed = request.started, request.launch.resume is not None
         self._first_round: float | None = None
         self._last_observation: float | None = None
         if "repeat" not in settings:
@@ -81,6 +81,9 @@ class Journal:
         with contextlib.suppress(RunError):  # the first error is the one to report
             if isinstance(error, KeyboardInterrupt):
                 self.event("interrupted")
+            elif isinstance(error, InputError):
+                if self.folder and not self._resumed and self._published is None:
+                    run_folder.release(self.folder)
             elif isinstance(error, RunError):
                 summary = failure_document(self.plan.terms.hypotheses, str(error))
                 self.watcher.fail(summary)

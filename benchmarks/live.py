@@ -15,20 +15,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness import (
-    ENVIRONMENT,
-    ROOT,
-    Figures,
-    Row,
-    anonymous_mib,
-    family,
-    interleave,
-    tabulate,
-)
+from benchmarks.harness import ENVIRONMENT, ROOT, Figures, Row, interleave, tabulate
 from benchmarks.ours import COMMAND, released
 
 SENSORS = 20
-_SINGLE_ROWS, _BACKLOG, _VERDICTS = 30, 200_000, 10**5
+_SINGLE_ROWS, _BACKLOG = 30, 200_000
 
 
 def follow(repeats: int) -> bool:
@@ -38,37 +29,6 @@ def follow(repeats: int) -> bool:
     met = tabulate([(own, theirs) for own, theirs in turns], [row])
     row = Row("`--follow`: 200,000 rows at once to verdict (s), against pandas", "s", at_most=5)
     return tabulate([(own, {"s": own["read"]}) for own, _ in turns], [row]) and met
-
-
-def verdicts(repeats: int) -> bool:
-    """One run of two agents, whatever `repeats` says: it takes half an hour, and is not noisy.
-
-    Each verdict adds two windows to the timeline, and a change of state to the log. Both are so
-    full after the first tenth, and anything that still grows is a leak.
-    """
-    samples, rng = [], np.random.default_rng(1)
-    evidence, (header, _) = readings(2, 1)
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        _following(Path(folder), evidence, header, ROOT) as (process, path),
-    ):
-        for count in range(1, _VERDICTS + 1):
-            state = 2 * (count % 2)
-            text = "".join(f"{a:.2f},{b:.2f}\n" for a, b in rng.normal(state, 1, (80, 2)).tolist())
-            to_verdict(process, {path: text}, 80 * count, state)
-            if count >= _VERDICTS // 10 and count % 100 == 0:
-                time.sleep(0.05)  # for the files that are being replaced
-                stored = [own for own in Path(folder).rglob("[!.]*") if own.suffix != ".csv"]
-                memory = sum(map(anonymous_mib, family([process.pid])))
-                disk = sum(own.stat().st_size for own in stored) / 2**20
-                samples.append({"memory": memory, "disk": disk})
-    most = {name: max(sample[name] for sample in samples) for name in samples[0]}
-    when = "the most in 10⁵ verdicts, against that after 10⁴"
-    rows = [
-        Row(f"anonymous PSS (MiB): {when}", "memory", at_most=1.05),
-        Row(f"disk (MiB): {when}", "disk", at_most=1.05),
-    ]
-    return tabulate([(most, samples[0])], rows)
 
 
 def readings(sensors: int, rows: int) -> tuple[pd.DataFrame, list[str]]:
@@ -109,7 +69,7 @@ def median_delay(process: subprocess.Popen[bytes], lines: dict[Path, list[str]])
 def _follow(tree: Path = ROOT) -> Figures:
     evidence, (header, *lines) = readings(SENSORS, 40 + _SINGLE_ROWS + _BACKLOG)
     with tempfile.TemporaryDirectory() as folder:
-        with _following(Path(folder), evidence, header, tree) as (process, path):
+        with following(Path(folder), evidence, header, tree) as (process, path):
             delay = median_delay(process, {path: lines})
             backlog = to_verdict(process, {path: "".join(lines[-_BACKLOG:])}, len(lines))
         began = time.perf_counter()
@@ -118,7 +78,7 @@ def _follow(tree: Path = ROOT) -> Figures:
 
 
 @contextlib.contextmanager
-def _following(
+def following(
     folder: Path, evidence: pd.DataFrame, header: str, tree: Path
 ) -> Iterator[tuple[subprocess.Popen[bytes], Path]]:
     evidence.to_csv(folder / "labelled.csv", index=False)

@@ -25,6 +25,7 @@ from benchmarks.live import readings, started, to_verdict
 from benchmarks.ours import COMMAND
 from benchmarks.scale import growth, is_picked
 from benchmarks.sites import table_sites
+from tests.support import events, wait_for
 
 _SENSORS = 8
 _COMMAND = [*COMMAND, "run", "--follow", "--json", "--out", "out", "--no-report"]
@@ -75,7 +76,7 @@ def _backlog(
     ):
         readings(_SENSORS, 1)[0].to_csv("past.csv", index=False)
         with started([*line, address], Path(folder)) as process:
-            _event("epoch")
+            wait_for(lambda: events("out", "epoch"))
             seconds = []
             for start, end in pairwise([0, 40, *range(40 + rows, len(today) + 1)]):
                 sender = threading.Thread(target=prepare(today[start:end].round(3)), daemon=True)
@@ -83,21 +84,11 @@ def _backlog(
                 sender.start()
                 to_verdict(process, {}, end)
                 seconds.append(time.perf_counter() - began)
-            began, url = time.perf_counter(), _event("serving")["url"].rstrip("/")
+            began, url = time.perf_counter(), events("out", "serving")[0]["url"].rstrip("/")
             for page in "/", "/status", "/metrics":
                 urllib.request.urlopen(url + page).read()
             pages = time.perf_counter() - began
     return {"burst": seconds[1], "next row": statistics.median(seconds[2:]), "pages": pages}
-
-
-def _event(name: str) -> dict[str, str]:
-    log, deadline = Path("out/events.jsonl"), time.monotonic() + 60
-    while time.monotonic() < deadline:
-        for event in map(json.loads, log.read_text().split("\n")[:-1] if log.exists() else ()):
-            if event["event"] == name:
-                return event
-        time.sleep(0.01)
-    raise AssertionError(f"the run's log has no {name} event")
 
 
 @contextlib.contextmanager

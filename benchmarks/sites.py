@@ -23,6 +23,7 @@ from benchmarks.harness import ENVIRONMENT, ROOT, Figures, Row, Unavailable, com
 from benchmarks.live import SENSORS, median_delay, readings, started
 from benchmarks.ours import COMMAND, released
 from tests.network import Machines
+from tests.support import events, wait_for
 
 _NAMES = [f"s{index}" for index in range(SENSORS)]
 _DELAY = 0.02
@@ -134,10 +135,7 @@ def _network(
         listen = f"{machines.hosts['coordinator'] if machines else '127.0.0.1'}:0"
         output = "--json", "--no-report", "--out", "out"
         coordinator = start("coordinator", "coordinator", "--listen", listen, *output)
-        log = folder / "out" / "events.jsonl"
-        while coordinator.poll() is None and not (log.exists() and "\n" in log.read_text()):
-            time.sleep(0.01)
-        address = json.loads(log.read_text().splitlines()[0])["address"]
+        address = wait_for(lambda: events(folder / "out", "listening"))[0]["address"]
         for name in own:
             start(name, "agent", "--connect", address, *for_agents)
         yield coordinator

@@ -216,10 +216,7 @@ def conducting(
             earlier = loading.read_events(folder)
             event_log.drop_cut_line(folder)
             (folder / run_folder.SUMMARY).unlink(missing_ok=True)  # of a failure or a stop
-        journal = Journal(study.plan, settings, request, earlier, outlets)
-        if folder is None:
-            stack.enter_context(run_folder.released_if_refused(journal.folder))
-        stack.enter_context(journal)
+        journal = stack.enter_context(Journal(study.plan, settings, request, earlier, outlets))
         if folder is not None:
             journal.event("resumed", message=f"Resuming the run in {folder}.")
         elif journal.folder:

@@ -14,7 +14,6 @@ from beliefmesh.result import Result
 from beliefmesh.simulator.push_sum import PushSumNetwork
 from beliefmesh.simulator.stacked import Stacked, can_stack
 from beliefmesh.simulator.stepped import Stepped
-from beliefmesh.storage.run_folder import released_if_refused
 from coordinator.conclusion import Conclusion
 from coordinator.course import Course
 from coordinator.inquiry import open_inquiry
@@ -32,7 +31,7 @@ def simulate_request(request: Request) -> Result:
         raise InputError("--follow needs agents that keep running. Use `beliefmesh run`.")
     plan, agents = study.plan, study.load_agents()
     journal = Journal(plan, study.describe("simulate") | study.theory(agents), request)
-    with released_if_refused(journal.folder), journal:
+    with journal:
         trajectory = Trajectory(len(agents), len(plan.terms.hypotheses))
         conclusion = inquire(agents, plan, trajectory, journal.progress)
         return journal.finish(conclusion, trajectory, [os.getpid()] * len(agents))

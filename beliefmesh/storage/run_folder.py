@@ -90,18 +90,12 @@ def _is_taken(path: Path) -> bool:
     return any(fnmatch(path.name.lower(), pattern) for pattern in _TAKEN)
 
 
-@contextlib.contextmanager
-def released_if_refused(folder: Path | None) -> Iterator[None]:
-    """Give a new run's folder back if bad input ends it before any verdict, to allow a retry."""
-    try:
-        yield
-    except InputError:
-        with contextlib.suppress(OSError):
-            if folder and b'{"event": "verdict"' not in (folder / EVENTS).read_bytes():
-                for name in (STATE, SETTINGS, EVENTS, LOCK):
-                    (folder / name).unlink(missing_ok=True)
-                folder.rmdir()  # unless the user has files there
-        raise
+def release(folder: Path) -> None:
+    """Give back the folder of a run that was refused, to allow a retry."""
+    with contextlib.suppress(OSError):
+        for name in (STATE, SETTINGS, EVENTS, LOCK):
+            (folder / name).unlink(missing_ok=True)
+        folder.rmdir()  # unless the user has files there
 
 
 def save_result(folder: Path, result: Record) -> None:
