@@ -8,7 +8,7 @@ from pathlib import Path
 
 import beliefmesh
 from tests.sites import NAMES, Sites
-from tests.support import assert_close, events, faults
+from tests.support import assert_close, events, faults, start
 from tests.test_faults import small_disk  # noqa: F401
 from tests.test_live import HEADER, ROWS, append, follow, recorded, verdict_at
 from tests.test_live_streams import plug
@@ -42,6 +42,19 @@ def test_an_agent_that_is_left_out_catches_up_with_rotated_files_and_a_gap_is_to
     launcher.wait()
     assert beliefmesh.load("out").summary()["gaps"] == [gap]
     assert [event["agents"] for event in faults("out", "gap")] == [gap["agents"]]
+
+
+def test_bad_input_after_a_verdict_leaves_the_run_to_be_resumed():
+    append("today.csv", HEADER, *ROWS[:10])
+    launcher = follow("--observations", "today.csv")
+    verdict_at(launcher, 10)
+    with Path("today.csv").open("r+") as file:
+        file.write(HEADER + ROWS[0] + "".join(ROWS[20:]))
+    assert launcher.wait() == 2
+    assert events("out", "verdict")
+    Path("today.csv").write_text(HEADER + "".join(ROWS))
+    resumed = start("run", "--resume", "out", "--json")
+    assert_close(verdict_at(resumed, 40)["pooled"], recorded(ROWS))
 
 
 def test_the_coordinator_hears_of_a_sites_lost_device_but_not_of_its_path():
