@@ -33,7 +33,7 @@ TRIALS = "trials.npz"
 SWEEP = "sweep.json"
 CLAIMS = "claims.csv"
 STATE = "state.json"
-LOCK = ".lock"
+LOCK = ".beliefmesh.lock"
 
 _RUN = (
     EVENTS,
