@@ -39,12 +39,18 @@ def recovered(vectors):
     After one observation, a score is ln(N (Z + 1)/(R + N)). Here R + N is 33, and N is 3.
     """
     found = set()
-    for vector in (own for own in vectors if len(own) and np.isfinite(own).all()):
-        for values in (vector, *(vector[1:] * parts for parts in range(1, 5))):
-            counts = 11 * np.exp(values[np.abs(values) < 3])
+    for vector in vectors:
+        finite = vector[np.isfinite(vector)]  # keys and masks read as any float at all
+        for parts in range(1, 5):
+            counts = 11 * np.exp(finite[np.abs(finite) < 3 / parts] * parts)
             whole = counts[(np.abs(counts - counts.round()) < 1e-9) & (counts.round() != 11)]
             found |= set(whole.round().astype(int).tolist())
     return found
+
+
+@pytest.mark.parametrize("beside", [np.finfo(float).max, np.inf, np.nan])
+def test_a_score_is_recovered_whatever_lies_beside_it(beside):
+    assert recovered([np.array([1.0, beside, np.log(7 / 11) / 2])]) == {7}
 
 
 @pytest.mark.parametrize("reveal", [True, False])
