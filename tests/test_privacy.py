@@ -1,6 +1,7 @@
 """What leaves an agent, and who else can take part."""
 
 import os
+import re
 import struct
 import subprocess
 from pathlib import Path
@@ -53,9 +54,8 @@ def test_traffic_and_run_folder_hold_no_private_data(sabotage, tmp_path):
     forms += [seen[:40].astype(kind).tobytes() for seen in observed for kind in ("u1", "i8", "f8")]
     forms += [msgpack.packb(seen[:40].tolist())[3:] for seen in observed]
     assert not [form for form in forms if form in traffic or form in stored]
-    assert not [
-        count for count in leaves(EVIDENCE) if b" %d" % count in stored.replace(b'"pid": ', b"")
-    ]
+    without_pids = re.sub(rb'"pid": ?\d+', b"", stored)  # which may equal a count by chance
+    assert not [count for count in leaves(EVIDENCE) if b" %d" % count in without_pids]
 
 
 def test_an_agent_process_holds_only_its_own_evidence():
