@@ -8,7 +8,7 @@ from pathlib import Path
 
 import beliefmesh
 from tests.sites import NAMES, Sites
-from tests.support import assert_close, events, faults, start
+from tests.support import assert_close, events, faults, finish, start
 from tests.test_faults import small_disk  # noqa: F401
 from tests.test_live import HEADER, ROWS, append, follow, recorded, verdict_at
 from tests.test_live_streams import plug
@@ -42,6 +42,21 @@ def test_an_agent_that_is_left_out_catches_up_with_rotated_files_and_a_gap_is_to
     launcher.wait()
     assert beliefmesh.load("out").summary()["gaps"] == [gap]
     assert [event["agents"] for event in faults("out", "gap")] == [gap["agents"]]
+
+
+def test_bad_input_between_the_first_windows_and_their_verdict_gives_the_folder_back(sabotage):
+    sabotage("""
+from beliefmesh.launch.conductor import Conductor
+from protocol.errors import InputError
+def refusing(conductor, windows, record=Conductor.record):
+    record(conductor, windows)
+    raise InputError("Refused after the first windows.")
+Conductor.record = refusing
+""")
+    append("today.csv", HEADER, *ROWS)
+    refused = finish(follow("--observations", "today.csv"))
+    assert (refused.returncode, "after the first windows" in refused.stderr) == (2, True)
+    assert not Path("out").exists()
 
 
 def test_bad_input_after_a_verdict_leaves_the_run_to_be_resumed():

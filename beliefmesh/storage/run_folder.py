@@ -34,6 +34,7 @@ SWEEP = "sweep.json"
 CLAIMS = "claims.csv"
 STATE = "state.json"
 LOCK = ".beliefmesh.lock"
+WHILE_UNFINISHED = STATE, TIMELINE, LOCK
 
 _RUN = (
     EVENTS,
@@ -93,7 +94,7 @@ def _is_taken(path: Path) -> bool:
 def release(folder: Path) -> None:
     """Give back the folder of a run that was refused, to allow a retry."""
     with contextlib.suppress(OSError):
-        for name in (STATE, SETTINGS, EVENTS, LOCK):
+        for name in (SETTINGS, EVENTS, *WHILE_UNFINISHED):
             (folder / name).unlink(missing_ok=True)
         folder.rmdir()  # unless the user has files there
 

@@ -61,7 +61,7 @@ def load(folder: Path) -> State:
 
 def remove(folder: Path) -> None:
     """Clear away what only an unfinished run needs."""
-    for name in (STATE, run_folder.TIMELINE, run_folder.LOCK):
+    for name in run_folder.WHILE_UNFINISHED:
         (folder / name).unlink(missing_ok=True)
 
 
