@@ -24,6 +24,7 @@ from benchmarks.harness import (
     pss_mib,
     require_close,
 )
+from tests.support import events
 
 COMMAND = [sys.executable, "-P", "-m", "beliefmesh"]
 
@@ -116,6 +117,4 @@ def require_right(settled: Any, **options: Any) -> None:
 
 
 def _times(folder: str, event: str) -> list[float]:
-    log = Path(folder, "events.jsonl")
-    lines = log.read_text().split("\n")[:-1] if log.exists() else []
-    return [entry["time"] for entry in map(json.loads, lines) if entry["event"] == event]
+    return [entry["time"] for entry in events(folder, event)]
